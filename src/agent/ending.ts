@@ -60,3 +60,11 @@ function resultOf({ row: { item } }: Turn, stop: Stop | undefined): ErrandResult
     status !== "open" && status !== "approved" && status !== "unknown" && status !== "stale";
   return { status: isPlain ? status : "failed", cause: note };
 }
+
+/** Ends a turn that only adds to what the agent knows. */
+export function takeNote({ lease, conversation, transcript, saved, row }: Turn): Promise<void> {
+  return lease.transact(async ({ db }) => {
+    await appendTranscript(db, conversation.id, transcript.slice(saved));
+    await markHandled(db, row.id);
+  });
+}

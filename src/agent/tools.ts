@@ -67,6 +67,12 @@ export function openingEntry(
       text: `[task that ${JSON.stringify(requester.name)} set up, at ${time}]\n${item.prompt}${data}`,
     };
   }
+  if (item.kind === "edited") {
+    const { proposal, by, calls } = item;
+    const report = { card: proposal, status: "edited", untrusted_data: { by, calls } };
+    const meaning = "A person changed the card's input to this. It still awaits approval.";
+    return { role: "user", text: `[report from Sayso]\n${safeJsonText(report)}\n${meaning}` };
+  }
   const { proposal, status, ...details } = item.outcome;
   const report = safeJsonText({ card: proposal, status, untrusted_data: details });
   const next = "Tell the requester briefly what happened, or go on if their request needs more.";

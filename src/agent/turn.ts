@@ -1,3 +1,4 @@
+import type { Bot } from "../chat/bot.ts";
 import { type Conversation, loadConversation } from "../chat/conversations.ts";
 import { drainInbox, type InboxRow, markHandled, saveProgress } from "../chat/inbox.ts";
 import { post } from "../chat/outbox.ts";
@@ -13,7 +14,7 @@ import { type Prepared, prepare, whyUnchanged } from "../engine/prepare.ts";
 import { submit } from "../engine/submit.ts";
 import { loadActor } from "../identity/actors.ts";
 import type { Handler, Lease, Tx } from "../jobs/job.ts";
-import { destination, end, reply } from "./ending.ts";
+import { destination, end, reply, takeNote } from "./ending.ts";
 import { errandRules, isCalledOff } from "./errand.ts";
 import { knowledgeFor } from "./knowledge.ts";
 import type { Model, ModelRequest, ModelResult } from "./model/model.ts";
@@ -29,8 +30,9 @@ const HISTORY_CHARACTERS = 300_000;
 
 export interface Agent {
   engine: Engine;
-  /** The model as it is configured at this moment, if one is. */
-  model(): Model | undefined;
+  bots: readonly Bot[];
+  /** The project's model as it is configured at this moment, if it has one. */
+  model(project: string, name?: string): Model | undefined;
 }
 
 export interface Turn {
@@ -60,7 +62,7 @@ async function takeTurn(agent: Agent, given: Pick<Turn, "conversation" | "row" |
   const { engine } = agent;
   const { conversation, row, lease } = given;
   const snapshot = engine.snapshot(conversation.project);
-  const model = agent.model();
+  const model = agent.model(conversation.project);
   const person = await loadActor(engine.store.db, snapshot?.project, row.account);
   const requester = actingThrough(person, conversation.errand?.origin ?? {});
   const transcript = await loadTranscript(engine.store.db, conversation.id);
@@ -77,6 +79,7 @@ async function takeTurn(agent: Agent, given: Pick<Turn, "conversation" | "row" |
   const time = { now: engine.now(), zone: snapshot?.project.timezone };
   if (!row.progress) transcript.push(sendable(openingEntry(row.item, requester, time)));
 
+  if (row.item.kind === "edited") return takeNote(turn);
   if (!snapshot || requester.holdings.length === 0) return end(turn, { stop: stops.noRole() });
   // With nobody there to answer, asking again would only expire again.
   const hasExpired = row.item.kind === "outcome" && row.item.outcome.status === "expired";

@@ -1,6 +1,5 @@
 import { createCatalog } from "../actions/catalog.ts";
-import type { Model } from "../agent/model/model.ts";
-import { turnHandler } from "../agent/turn.ts";
+import { type Agent, turnHandler } from "../agent/turn.ts";
 import { automationFamily } from "../automation/family.ts";
 import { taskHandler } from "../automation/runs/handler.ts";
 import { scheduleHandler } from "../automation/schedules/tick.ts";
@@ -12,7 +11,7 @@ import { deliveryHandler } from "../chat/deliver.ts";
 import type { Services } from "../commands/command.ts";
 import { commandHandler } from "../commands/handler.ts";
 import { createShell, type Shell } from "../commands/shell.ts";
-import { type Config, modelSettings } from "../config/config.ts";
+import type { Config } from "../config/config.ts";
 import { createVault, folderSecret } from "../config/vault.ts";
 import type { Action } from "../domain/action.ts";
 import type { Engine } from "../engine/engine.ts";
@@ -25,6 +24,7 @@ import type { Handlers } from "../jobs/job.ts";
 import { startJobs } from "../jobs/jobs.ts";
 import { openDatabase, type Voice } from "./database.ts";
 import { connectingLate } from "./late-connect.ts";
+import { modelConnector } from "./models.ts";
 import { followConfig } from "./reload.ts";
 import type { Settings } from "./settings.ts";
 import { createSso } from "./sso.ts";
@@ -72,7 +72,7 @@ export async function openCore(settings: Settings, options: CoreOptions): Promis
   const configure = (config: Config) => ({
     config,
     snapshots: catalog.snapshotsOf(config),
-    model: connectModel(config),
+    models: connectModel(config),
   });
   let current = configure(settings.config);
   relist = () => {
@@ -91,7 +91,7 @@ export async function openCore(settings: Settings, options: CoreOptions): Promis
     variables,
     bots,
     projects: () => current.config.projects,
-    modelName: () => modelSettings(current.config, env)?.name,
+    modelName: (project) => current.models.nameFor(project),
   };
   const reloader = await followConfig(engine, settings, (config) => {
     const next = configure(config);
@@ -103,7 +103,11 @@ export async function openCore(settings: Settings, options: CoreOptions): Promis
   });
   teardown.add(reloader.stop);
 
-  const automation = { engine, model: () => current.model };
+  const automation: Agent = {
+    engine,
+    bots,
+    model: (project, name) => current.models.modelFor(project, name),
+  };
   const handlers: Handlers = {
     turn: turnHandler(automation),
     task: taskHandler(automation),
@@ -133,14 +137,5 @@ export async function openCore(settings: Settings, options: CoreOptions): Promis
       await wakeRefresh(sso);
       if (isEmbedded) teardown.add((await serveShell(dataFolder, shell, log)).close);
     },
-  };
-}
-
-/** The model's client is slow to load, so a process without a model does not load it. */
-async function modelConnector({ config, env }: Settings) {
-  const client = modelSettings(config, env) && (await import("../agent/model/connect.ts"));
-  return (latest: Config): Model | undefined => {
-    const settings = modelSettings(latest, env);
-    return settings && client?.connectModel(settings);
   };
 }

@@ -1,6 +1,8 @@
 import type { Card, DiffFile, Press } from "../domain/card.ts";
+import type { EditForm, FormValues } from "../domain/form.ts";
 import type {
   ChatPlatform,
+  EarlierMessage,
   IncomingMessage,
   Place,
   Sender,
@@ -10,11 +12,40 @@ import type {
 import type { Notice } from "../domain/notice.ts";
 import type { CommandSummary } from "../domain/parameter.ts";
 import type { Text } from "../domain/post.ts";
+import type { Bookmarks } from "./bookmarks.ts";
 import type { Downloaded, DownloadLimits } from "./download.ts";
 
 export type { Text };
 
-export type Content = Text | { kind: "card"; card: Card };
+/** A reply that is still being written. No link in it can be clicked or unfurl. */
+export interface Draft {
+  kind: "draft";
+  /** It may be empty, or end inside a code block. A bot shows as much as fits one message. */
+  markdown: string;
+  /** What the turn is doing now, on one line. It may hold the model's words. */
+  step?: string;
+}
+
+export type Content = Text | Draft | { kind: "card"; card: Card };
+
+/** What a platform's rate limits leave for drafts, after cards and replies. */
+export interface DraftPace {
+  /** Between two changes of one draft. */
+  everyMs: number;
+  /** Over all the drafts of a process. */
+  perMinute: number;
+}
+
+export interface HistoryRange {
+  /** Ids of messages, which are themselves left out. Without `after`, from the thread's start. */
+  after?: string;
+  before: string;
+  /** Where there are more, the thread's first message and the latest ones are kept. */
+  most: number;
+  signal: AbortSignal;
+}
+
+export type History = { messages: EarlierMessage[]; isWhole: boolean } | { problem: string };
 
 export interface Attempt {
   /** The same for every attempt at one message: at most 25 letters, digits and dashes. */
@@ -47,7 +78,19 @@ export interface Bot {
   post(place: Place, content: Content, attempt: Attempt): Promise<string>;
   upload(place: Place, file: DiffFile, attempt: Attempt): Promise<void>;
   edit(reference: string, content: Content): Promise<void>;
-  /** Reads a text file that came with a message, from the platform's own file host alone. */
+  /** Deletes a draft. One that is gone already is no fault. */
+  remove(reference: string): Promise<void>;
+  /** Whether a draft may become this piece of a reply by an edit, with no link unfurling. */
+  mayReplaceDraft(text: Text): boolean;
+  readonly draftPace: DraftPace;
+  /**
+   * Shows at once that Sayso is working, and keeps that up until `signal` aborts. `message` is the
+   * id of the one being answered. It posts nothing and never throws.
+   */
+  showWorking(at: { place: Place; message?: string }, signal: AbortSignal): void;
+  /** What was said in a place's thread, oldest first. It throws only when the signal aborts. */
+  history(place: Place, range: HistoryRange): Promise<History>;
+  /** Reads a file that came with a message, from the platform's own file host alone. */
   download(upload: Upload, limits: DownloadLimits): Promise<Downloaded>;
   /** Tells one person something that others do not see. */
   whisper(whisper: Whisper): Promise<void>;
@@ -75,10 +118,29 @@ export interface Click extends Press {
   sender: Sender;
   /** Why the sender rejects, if they said. */
   reason?: string;
+  /** The submitted form, for the `edit` button. */
+  values?: FormValues;
 }
 
 /** A refusal's notice is for the clicker's eyes only. An accepted click shows on the card. */
-export type ClickAnswer = { accepted: true } | { accepted: false; notice: Notice };
+export type ClickAnswer = { accepted: true } | RefusedClick;
+
+export interface RefusedClick {
+  accepted: false;
+  notice: Notice;
+  /** By field id, what is wrong with a form, for a platform that can keep it open. */
+  fields?: Record<string, string>;
+}
+
+export type FormAnswer = { accepted: true; form: EditForm } | RefusedClick;
+
+/** A card that waits for somebody's vote. */
+export interface Awaiting {
+  project: string;
+  card: Card;
+  /** As `Bot.post` gave it, for a copy on their platform that they can be expected to see. */
+  reference?: string;
+}
 
 /** A parameter that somebody is in the middle of typing. */
 export interface Completion {
@@ -106,6 +168,11 @@ export interface Desk {
   click(click: Click): Promise<ClickAnswer>;
   /** Says whether `click` would accept this, before a reason is asked for. Audits a refusal. */
   mayClick(click: Click): Promise<ClickAnswer>;
+  /** What the `edit` button opens. Its submission is a `click` with `values`. */
+  editForm(click: Click): Promise<FormAnswer>;
+  /** The oldest cards, over all projects, on which this sender's vote would count now. */
+  awaiting(sender: Sender, most: number): Promise<{ cards: Awaiting[]; hasMore: boolean }>;
+  readonly bookmarks: Bookmarks;
   /** The keys of `everyone` in every project, which are the only ones worth looking up. */
   audiences(): string[];
   /** Where several share a first word, that word alone means the first of them. */

@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { messageOf } from "../domain/errors.ts";
 
 const TIMEOUT_MS = 15_000;
@@ -7,7 +8,7 @@ export interface DownloadLimits {
   signal: AbortSignal;
 }
 
-export type Downloaded = { text: string } | { problem: string };
+export type Downloaded = { bytes: Buffer } | { problem: string };
 
 export interface FileHost {
   /** Nothing is asked of any other origin, and no redirect is followed. */
@@ -17,8 +18,8 @@ export interface FileHost {
   advice: string;
 }
 
-/** Reads a text file that somebody uploaded to a platform. */
-export async function downloadText(
+/** Reads a file that somebody uploaded to a platform. */
+export async function download(
   url: string,
   { origins, headers, advice }: FileHost,
   { mostBytes, signal }: DownloadLimits,
@@ -46,9 +47,10 @@ export async function downloadText(
     signal.throwIfAborted();
     return { problem: `The download failed: ${messageOf(error)}. Send it again.` };
   }
-  try {
-    return { text: new TextDecoder("utf-8", { fatal: true }).decode(Buffer.concat(chunks)) };
-  } catch {
-    return { problem: "It is not UTF-8 text. Save it as UTF-8." };
-  }
+  return { bytes: Buffer.concat(chunks) };
+}
+
+/** Undefined for bytes that are not UTF-8. */
+export function textOf(bytes: Buffer): string | undefined {
+  return isUtf8(bytes) ? new TextDecoder().decode(bytes) : undefined;
 }

@@ -21,7 +21,7 @@ export interface Services {
   /** Those of this process. */
   bots: readonly Bot[];
   /** Undefined when no model is set up. */
-  modelName(): string | undefined;
+  modelName(project: string): string | undefined;
 }
 
 export interface Invocation extends Services {

@@ -1,3 +1,4 @@
+import { createBookmarks } from "../chat/bookmarks.ts";
 import type { Desk } from "../chat/bot.ts";
 import { withNewRequestId } from "../domain/log.ts";
 import type { IncomingMessage } from "../domain/message.ts";
@@ -27,6 +28,9 @@ export function createDesk(services: Services): Desk {
         ? withNewRequestId(() => clickUndo(services, click))
         : handleClick(engine, click),
     mayClick: (click) => handleClick(engine, click, { dryRun: true }),
+    editForm: async () => ({ accepted: false, notice: [["This card cannot be edited."]] }),
+    awaiting: async () => ({ cards: [], hasMore: false }),
+    bookmarks: createBookmarks(engine.store, projects),
     audiences: () => [...new Set(projects().flatMap(({ everyone }) => [...everyone.keys()]))],
     commands: COMMANDS.filter(({ shellOnly }) => !shellOnly),
     suggest: (completion) => suggest(services, completion),

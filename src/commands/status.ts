@@ -36,7 +36,7 @@ async function gather({ engine, project, bots, modelName }: Invocation) {
     project,
     version: VERSION,
     database: await databaseOf(store),
-    model: modelName() ?? null,
+    model: modelName(project) ?? null,
     bots: bots.map((bot) => ({ platform: bot.platform, connected: bot.isConnected() })),
     policy: row?.policy ?? null,
     configProblem: row?.config_problem ?? null,

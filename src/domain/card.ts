@@ -3,6 +3,7 @@ import type { Line } from "./notice.ts";
 export const BUTTON_LABELS = {
   approve: "Approve",
   reject: "Reject",
+  edit: "Edit",
   cancel: "Cancel",
   allow: "Allow for 1 hour",
   undo: "Undo",

@@ -1,3 +1,4 @@
+import type { Call } from "./action.ts";
 import type { Origin, Outcome } from "./intent.ts";
 import type { JsonObject } from "./json.ts";
 import type { IncomingMessage } from "./message.ts";
@@ -8,6 +9,8 @@ export interface InboxItems {
   turn:
     | { kind: "message"; message: IncomingMessage }
     | { kind: "errand"; prompt: string; data?: JsonObject }
+    /** Somebody changed an open card of this conversation. The agent learns it, and says nothing. */
+    | { kind: "edited"; proposal: string; by: string; calls: Call[] }
     | { kind: "outcome"; outcome: Outcome; steps: number };
   command:
     | { kind: "command"; message: IncomingMessage }

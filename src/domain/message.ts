@@ -72,7 +72,27 @@ export interface IncomingMessage {
   addressed: boolean;
   /** Set on a slash command: whatever the bot needs to answer it privately. */
   replyToken?: string;
-  /** Nothing is downloaded unless a command asks for it. */
+  /** Nothing is downloaded until a turn or a command reads it. */
+  uploads?: Upload[];
+  /**
+   * The accounts of the other people whom it mentions or replies to. Set, though perhaps empty,
+   * when it speaks to anybody else, as with `@here` or a group.
+   */
+  toOthers?: string[];
+  /** The message that it replies to, on a platform that has replies outside threads. */
+  quotes?: EarlierMessage;
+}
+
+/** Something that was said in a thread, read as context and never as a request. */
+export interface EarlierMessage {
+  id: string;
+  /** A display name, which anyone can choose. */
+  name: string;
+  author: "person" | "bot" | "sayso";
+  /** ISO 8601. */
+  time: string;
+  /** As a reader sees it, with the text of its blocks, attachments and embeds. */
+  text: string;
   uploads?: Upload[];
 }
 
@@ -80,6 +100,8 @@ export interface IncomingMessage {
 export interface Upload {
   name: string;
   url: string;
+  /** As the platform reports it, such as `image/png`. */
+  mediaType?: string;
 }
 
 /** An account or channel as a person typed it, in the letter case that its platform uses. */

@@ -17,6 +17,23 @@ export interface AssistantEntry {
   raw?: { api: ModelApi; items: Json[] };
 }
 
+export interface Image {
+  name: string;
+  mediaType: "image/png" | "image/jpeg" | "image/gif" | "image/webp";
+  base64: string;
+}
+
+export interface UserEntry {
+  role: "user";
+  text: string;
+  images?: Image[];
+}
+
+export interface ToolEntry {
+  role: "tool";
+  callId: string;
+  text: string;
+}
+
 /** Every call of an assistant entry is followed at once by its `tool` entry. */
-export type TranscriptEntry =
-  { role: "user"; text: string } | AssistantEntry | { role: "tool"; callId: string; text: string };
+export type TranscriptEntry = UserEntry | AssistantEntry | ToolEntry;

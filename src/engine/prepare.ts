@@ -34,6 +34,8 @@ export interface Request {
   replaces?: string;
   /** The settled proposal that these calls reverse. */
   undoes?: string;
+  /** Why the model says that it makes these calls. */
+  reason?: string;
   calls: AskedCall[];
 }
 

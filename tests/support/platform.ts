@@ -32,6 +32,20 @@ export interface PlatformStandIn {
   /** Waits for a form to open for this person, submits it, and waits for the acknowledgement. */
   submitReason(from: string, reason: string): Promise<void>;
 
+  /** Waits for the form of the Edit button to open for this person, and gives its fields by label. */
+  form(person: string): Promise<Record<string, string>>;
+  /**
+   * Submits that form with these fields changed, and waits for the acknowledgement. Errors that the
+   * form shows count as whispers.
+   */
+  submitForm(from: string, changes: Record<string, string>): Promise<void>;
+  /** Another bot posts an alert, with `text` in an attachment or embed as alerting tools do. */
+  alert(alert: { from: string; text: string; thread?: string; mention?: boolean }): Promise<Sent>;
+
+  /** The threads or DMs, by `Sent.thread`, in which a working sign has been shown. */
+  readonly workingIn: string[];
+  /** A draft is not among `posts`, until an edit makes it a reply. */
+  readonly drafts: { thread?: string; versions: string[]; isGone: boolean }[];
   /** The bot's lasting messages and files, oldest first. An edit changes its post in place. */
   readonly posts: Post[];
   /** What one person alone was shown: ephemeral answers, and a refusal sent by DM. */
@@ -63,6 +77,8 @@ export interface Said {
   /** Defaults to true, except in a DM. */
   mention?: boolean;
   file?: Attached;
+  /** For several, in place of `file`. */
+  files?: Attached[];
 }
 
 export interface Sent {
@@ -70,6 +86,8 @@ export interface Sent {
   thread: string;
   /** Delivers the same message four more times, in every way that the platform might. */
   repeatFourWays(): Promise<void>;
+  /** Its author changes the text, and every event that this causes is sent. */
+  edit(text: string, options?: { mention?: boolean }): Promise<void>;
 }
 
 export interface Post {

@@ -24,6 +24,7 @@ const ASK = { chat: askChat, responses: askResponses };
 export function connectModel(settings: ModelSettings, patience = USUAL_PATIENCE): Model {
   const connection = openConnection(settings);
   return {
+    historyTokens: 60_000,
     async respond(request) {
       if (connection.kind === "failed") return connection;
       const pauses = [...patience.pauses];

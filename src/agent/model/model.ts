@@ -21,6 +21,8 @@ export interface ModelRequest {
   transcript: TranscriptEntry[];
   tools: Tool[];
   signal: AbortSignal;
+  /** Hears all of the answer's text so far, as it streams. After a retry it starts again. */
+  onText?(text: string): void;
 }
 
 export interface Usage {
@@ -47,6 +49,8 @@ export type ModelResult =
   | { kind: "failed"; fault: ModelFault; message: string; fix: string };
 
 export interface Model {
+  /** How many tokens of a conversation's history one request may carry. */
+  readonly historyTokens: number;
   /** Retries passing faults a few times. It throws only when `signal` aborts. */
   respond(request: ModelRequest): Promise<ModelResult>;
 }

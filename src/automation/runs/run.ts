@@ -20,8 +20,8 @@ export type Run = Selectable<Schema["runs"]>;
 /** What schedules, webhooks and workflows work with. */
 export interface Automation {
   engine: Engine;
-  /** The model as it is configured at this moment, if one is. */
-  model(): Model | undefined;
+  /** The project's model as it is configured at this moment, if it has one. */
+  model(project: string): Model | undefined;
 }
 
 /** One pass over an active run, by the process that holds its lease. */

@@ -27,7 +27,7 @@ export async function askModel(
   { prompt, output }: Work & { kind: "prompt" },
   scope: Scope,
 ): Promise<CallState> {
-  const model = currentModel();
+  const model = currentModel(snapshot.project.name);
   if (!model) throw new Fault("No model is set up. Set OPENAI_API_KEY or OPENAI_BASE_URL.");
   const { project, runner } = snapshot;
   const system = `${RULES}\n\n${formOf(output)}`;

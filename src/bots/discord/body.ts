@@ -21,6 +21,7 @@ export function ephemeralBody(content: string): MessageBody {
 }
 
 export function bodyOf(content: Content): MessageBody {
+  if (content.kind === "draft") return bodyOf({ ...content, kind: "reply" });
   if (content.kind !== "card") return quietBody(renderText(content));
   return { ...quietBody(renderCard(content.card)), components: renderButtons(content.card) };
 }

@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { type APIInteraction, InteractionType } from "discord.js";
 import type { Bot, Desk } from "../../chat/bot.ts";
-import { downloadText } from "../../chat/download.ts";
+import { download } from "../../chat/download.ts";
 import { type Log, withNewRequestId } from "../../domain/log.ts";
 import { createApi, type DiscordSettings } from "./api.ts";
 import { handleAutocomplete } from "./autocomplete.ts";
@@ -97,7 +97,12 @@ export function createDiscordBot(settings: DiscordSettings, log: Log): Bot {
     post,
     upload,
     edit,
-    download: ({ url }, limits) => downloadText(url, fileHost, limits),
+    remove: async () => {},
+    mayReplaceDraft: () => false,
+    draftPace: { everyMs: 1000, perMinute: 0 },
+    showWorking: () => {},
+    history: async () => ({ problem: "Earlier messages cannot be read here." }),
+    download: ({ url }, limits) => download(url, fileHost, limits),
     whisper,
   };
 }

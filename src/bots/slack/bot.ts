@@ -1,6 +1,6 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
 import type { Bot, Desk } from "../../chat/bot.ts";
-import { downloadText } from "../../chat/download.ts";
+import { download } from "../../chat/download.ts";
 import { SaysoError } from "../../domain/errors.ts";
 import type { Log } from "../../domain/log.ts";
 import { type CatchingUp, startCatchingUp } from "./catch-up.ts";
@@ -78,7 +78,12 @@ export function createSlackBot(settings: SlackSettings, log: Log): SlackBot {
     isConnected: () => sockets?.isOpen() ?? listener !== undefined,
     split,
     ...createPosting(workspace, log),
-    download: ({ url }, limits) => downloadText(url, fileHostOf(settings), limits),
+    remove: async () => {},
+    mayReplaceDraft: () => false,
+    draftPace: { everyMs: 1000, perMinute: 0 },
+    showWorking: () => {},
+    history: async () => ({ problem: "Earlier messages cannot be read here." }),
+    download: ({ url }, limits) => download(url, fileHostOf(settings), limits),
     whisper: (whisper) => tell(workspace, listenerOf(whisper), whisper.notice),
     ...(appToken ? {} : { handleRequest }),
   };

@@ -3,6 +3,7 @@ import { allSteps } from "../../automation/workflows/format.ts";
 import { LIMITS } from "../../automation/workflows/limits.ts";
 import type { Source } from "../../automation/workflows/read.ts";
 import { validateWorkflow } from "../../automation/workflows/validate.ts";
+import { textOf } from "../../chat/download.ts";
 import { readTextFile } from "../../config/text-file.ts";
 import { SaysoError } from "../../domain/errors.ts";
 import { countOf, oneLine } from "../../domain/text.ts";
@@ -63,5 +64,9 @@ async function sourceOf(invocation: Invocation, typed: string | undefined): Prom
   const file = oneLine(upload.name, 100);
   const got = await bot.download(upload, { mostBytes: MOST_BYTES, signal });
   if ("problem" in got) throw new UsageError(`I cannot read ${file}. ${got.problem}`);
-  return { file, text: got.text };
+  const text = textOf(got.bytes);
+  if (text === undefined) {
+    throw new UsageError(`I cannot read ${file}. It is not UTF-8 text. Save it as UTF-8.`);
+  }
+  return { file, text };
 }
