@@ -13,8 +13,8 @@ export interface AssistantEntry {
   role: "assistant";
   text: string;
   calls: ToolCall[];
-  /** The provider's own items, sent back unchanged for as long as the same API is in use. */
-  raw?: { api: ModelApi; items: Json[] };
+  /** The provider's own items, sent back unchanged, and only to the model that `source` stands for. */
+  raw?: { api: ModelApi; items: Json[]; source?: string };
 }
 
 export interface Image {

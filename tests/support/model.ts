@@ -6,6 +6,7 @@ import type { ModelApi } from "../../src/domain/transcript.ts";
 import { type Answer, bodyFor } from "../agent/model/stand-in/answers.ts";
 import { type RequestBody, type Seen, see } from "../agent/model/stand-in/requests.ts";
 import { violationsIn } from "../agent/model/stand-in/rules.ts";
+import { streamAnswer, streamEvents } from "../agent/model/stand-in/streams.ts";
 import { recordPayload } from "./record.ts";
 
 export type { Seen };
@@ -16,8 +17,10 @@ export type Reply =
   | { status: number; code?: string; message?: string; headers?: Record<string, string> }
   /** Sent as it is: a string as HTML, and anything else as JSON. */
   | { body: unknown; status?: number }
-  /** After the headers and part of the body, cuts the connection or goes quiet. */
-  | { breakOff: "hang up" | "stall" };
+  /** A stream, whatever was asked for: an object is an event, and a string is sent as it is. */
+  | { events: (object | string | Promise<unknown>)[] }
+  /** Sends the answer, or half a sentence, but not its end: cuts the line, goes quiet or just ends. */
+  | (Answer & { breakOff: "hang up" | "stall" | "end" });
 
 export type ModelStandIn = Awaited<ReturnType<typeof startModel>>;
 
@@ -49,11 +52,12 @@ export async function startModel() {
     requests.push(seen);
     const broken = violationsIn(api, body);
     if (broken.length > 0) return refuse(response, broken);
-    deliver(response, seen, scripted.shift() ?? (await respond(seen)));
+    await deliver(response, seen, scripted.shift() ?? (await respond(seen)));
   }
 
   function refuse(response: ServerResponse, broken: string[]) {
     violations.push(...broken);
+    if (response.headersSent) return void response.destroy();
     send(response, 400, { error: { type: "invalid_request_error", message: broken.join(" ") } });
   }
 
@@ -85,19 +89,27 @@ export async function startModel() {
   };
 }
 
-function deliver(response: ServerResponse, seen: Seen, reply: Reply): void {
+async function deliver(response: ServerResponse, seen: Seen, reply: Reply): Promise<void> {
   if (typeof reply === "string") {
-    send(response, 200, bodyFor(seen, { text: reply }));
+    await deliver(response, seen, { text: reply });
   } else if ("body" in reply) {
     send(response, reply.status ?? 200, reply.body);
+  } else if ("events" in reply) {
+    await streamEvents(response, reply.events);
+    response.end();
   } else if ("breakOff" in reply) {
-    response.writeHead(200, { "content-type": "application/json" });
-    response.write("{", () => reply.breakOff === "hang up" && response.destroy());
+    await streamAnswer(response, seen, { text: "I was about to", ...reply }, { finish: false });
+    if (reply.breakOff === "hang up") response.write("\n", () => response.destroy());
+    if (reply.breakOff === "end") response.end();
   } else if ("status" in reply) {
     const { status, code = null, message = "Something went wrong.", headers = {} } = reply;
     for (const [name, value] of Object.entries(headers)) response.setHeader(name, value);
     send(response, status, { error: { message, type: "error", param: null, code } });
+  } else if (seen.body.stream) {
+    await streamAnswer(response, seen, reply, { finish: true });
+    response.end();
   } else {
+    await Promise.all(reply.chunks ?? []);
     send(response, 200, bodyFor(seen, reply));
   }
 }

@@ -1,8 +1,15 @@
 import type OpenAI from "openai";
 import { z } from "zod";
-import { isJsonObject, type Json, type JsonObject } from "../../domain/json.ts";
-import type { AssistantEntry, ToolCall, TranscriptEntry } from "../../domain/transcript.ts";
+import { isJsonObject, type JsonObject } from "../../domain/json.ts";
+import type {
+  AssistantEntry,
+  ToolCall,
+  TranscriptEntry,
+  UserEntry,
+} from "../../domain/transcript.ts";
 import { callRepairer, echoOf, type RepairCall } from "./calls.ts";
+import { chatAssembly, textOf } from "./chat-stream.ts";
+import { type Listener, readAnswer } from "./events.ts";
 import {
   type Answer,
   complete,
@@ -10,14 +17,16 @@ import {
   jsonObject,
   parseAs,
   rawItemsOf,
-  readBody,
   sendable,
   tokenCount,
   UnusableBody,
 } from "./exchange.ts";
-import type { ModelRequest } from "./model.ts";
+import { dataUrlOf } from "./images.ts";
+import type { ModelRequest, ModelSettings } from "./model.ts";
 
 type Message = OpenAI.ChatCompletionMessageParam;
+
+const BROKEN_OFF = ["error", "abort", "insufficient_system_resource"];
 
 const choiceSchema = z.object({ message: jsonObject, finish_reason: z.string().nullish() });
 
@@ -33,24 +42,42 @@ const messageSchema = z.object({
 });
 
 /** One request to Chat Completions. */
-export async function askChat(client: OpenAI, model: string, request: ModelRequest) {
-  const tools = request.tools.map((tool) => ({ type: "function" as const, function: tool }));
-  const body: OpenAI.ChatCompletionCreateParamsNonStreaming = {
-    model,
+export async function askChat(
+  client: OpenAI,
+  settings: ModelSettings,
+  request: ModelRequest & Listener,
+): Promise<Answer> {
+  const { maxTokens, maxTokensField = "max_tokens", reasoningEffort, stream = true } = settings;
+  const tools = request.tools.map((tool) => ({ type: "function", function: tool }));
+  const body = {
+    model: settings.name,
     messages: [
       { role: "system", content: request.system },
       ...request.transcript.flatMap(messagesFor),
     ],
     ...(tools.length > 0 && { tools }),
+    ...(maxTokens && { [maxTokensField]: maxTokens }),
+    ...(reasoningEffort && { reasoning_effort: reasoningEffort }),
+    ...(stream && { stream, stream_options: { include_usage: true } }),
   };
-  const sent = client.chat.completions.create(sendable(body), { signal: request.signal });
-  return answerFrom(await readBody(await sent.asResponse()), callRepairer(request.transcript));
+  const sent = client.post("/chat/completions", { body: sendable(body), signal: request.signal });
+  const completion = await readAnswer(await sent.asResponse(), chatAssembly(), request);
+  return answerFrom(completion, callRepairer(request.transcript));
+}
+
+function contentOf({ text, images = [] }: UserEntry): string | OpenAI.ChatCompletionContentPart[] {
+  if (images.length === 0) return text;
+  const shown = images.map((image) => ({
+    type: "image_url" as const,
+    image_url: { url: dataUrlOf(image) },
+  }));
+  return text ? [{ type: "text", text }, ...shown] : shown;
 }
 
 function messagesFor(entry: TranscriptEntry): Message[] {
   switch (entry.role) {
     case "user":
-      return [{ role: "user", content: entry.text }];
+      return [{ role: "user", content: contentOf(entry) }];
     case "tool":
       return [{ role: "tool", tool_call_id: entry.callId, content: entry.text }];
     case "assistant":
@@ -86,7 +113,7 @@ function answerFrom(body: JsonObject, repair: RepairCall): Answer {
   };
   if (finish === "length") return { kind: "cut_off", cause: "length", text, usage };
   if (finish === "content_filter") return { kind: "cut_off", cause: "filter", text, usage };
-  if (finish === "error") throw new UnusableBody("The model broke off its answer.");
+  if (BROKEN_OFF.includes(finish ?? "")) throw new UnusableBody("The model broke off its answer.");
 
   // Some servers finish with "stop" even when they call tools, so only presence counts.
   const calls: ToolCall[] = [];
@@ -112,9 +139,4 @@ function withCall(raw: JsonObject, { id, name, arguments: text }: ToolCall): Jso
 
 function functionOf(call: JsonObject): JsonObject {
   return isJsonObject(call.function) ? call.function : {};
-}
-
-function textOf(content: string | JsonObject[] | null | undefined): string {
-  if (!Array.isArray(content)) return content ?? "";
-  return content.map((part): Json => (part.type === "text" && part.text) || "").join("");
 }

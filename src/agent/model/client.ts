@@ -1,7 +1,7 @@
 import { unescape as decodeLeniently } from "node:querystring";
 import OpenAI, { type APIError, type ClientOptions } from "openai";
 import { type Failure, failure } from "./failure.ts";
-import type { ModelSettings } from "./model.ts";
+import { type ModelSettings, namesOf } from "./model.ts";
 
 const OPENAI_URL = "https://api.openai.com/v1";
 
@@ -13,14 +13,16 @@ export interface Connection {
 }
 
 /** A client that depends on the settings alone, or what is wrong with them. It sends nothing. */
-export function openConnection({ apiKey, baseUrl }: ModelSettings): Connection | Failure {
+export function openConnection(settings: ModelSettings): Connection | Failure {
+  const { apiKey, baseUrl } = settings;
+  const names = namesOf(settings);
   const address = baseUrl || OPENAI_URL;
   const url = URL.canParse(address) ? new URL(address) : undefined;
   if (url?.protocol !== "https:" && url?.protocol !== "http:") {
     return failure(
       "unreachable",
       "The model server's address is not an http or https URL.",
-      "Set OPENAI_BASE_URL to one such as http://localhost:11434/v1.",
+      `Set ${names.baseUrl} to one such as http://localhost:11434/v1.`,
     );
   }
   const key = apiKey?.trim() ?? "";
@@ -35,7 +37,7 @@ export function openConnection({ apiKey, baseUrl }: ModelSettings): Connection |
     return failure(
       "bad_key",
       "The model's API key holds a line break or another character that no key has.",
-      "Copy the key into OPENAI_API_KEY again.",
+      `Copy the key into ${names.apiKey} again.`,
     );
   }
 

@@ -1,80 +1,66 @@
+import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { askChat } from "./chat.ts";
+import type { TranscriptEntry } from "../../domain/transcript.ts";
+import { attempt } from "./attempt.ts";
 import { type Connection, openConnection } from "./client.ts";
-import { failureFrom, retryAfterOf, timedOut } from "./failure.ts";
-import type { Model, ModelRequest, ModelResult, ModelSettings } from "./model.ts";
-import { askResponses } from "./responses.ts";
+import { withFewerImages, withoutImages } from "./images.ts";
+import {
+  type Model,
+  type ModelRequest,
+  type ModelResult,
+  type ModelSettings,
+  USUAL_HISTORY_TOKENS,
+} from "./model.ts";
 
-/** All in milliseconds. */
-export interface Patience {
-  /** For one attempt, to the last byte of its answer. */
-  timeout: number;
-  /** The wait before each retry, unless the server names one. */
-  pauses: number[];
-}
-
-const USUAL_PATIENCE: Patience = { timeout: 180_000, pauses: [500, 1500] };
-
-/** Someone is waiting in a thread, and would rather hear of a longer delay than sit through it. */
-const LONGEST_RETRY_AFTER = 10_000;
-
-const ASK = { chat: askChat, responses: askResponses };
+/** The wait before each retry in milliseconds, unless the server names one. */
+const USUAL_PAUSES = [500, 1500];
 
 /** Sends nothing until `respond`, which is also where bad settings are reported. */
-export function connectModel(settings: ModelSettings, patience = USUAL_PATIENCE): Model {
+export function connectModel(settings: ModelSettings, pauses = USUAL_PAUSES): Model {
   const connection = openConnection(settings);
   return {
-    historyTokens: 60_000,
+    historyTokens: settings.historyTokens ?? USUAL_HISTORY_TOKENS,
     async respond(request) {
       if (connection.kind === "failed") return connection;
-      const pauses = [...patience.pauses];
-      while (true) {
-        const outcome = await attempt(request, { connection, settings, timeout: patience.timeout });
-        const pause = pauses.shift();
-        if (!outcome.mayPass || pause === undefined) return outcome.result;
-
-        const wait = outcome.retryAfter ?? withJitter(pause);
-        await sleep(wait, undefined, { signal: request.signal });
-      }
+      const source = sourceOf(connection, settings);
+      const own = request.transcript.map((entry) => withRawOnlyFrom(source, entry));
+      const transcript = settings.images === false ? withoutImages(own) : own;
+      const result = await persist({ ...request, transcript }, { connection, settings, pauses });
+      if (result.kind === "complete" && result.entry.raw) result.entry.raw.source = source;
+      return result;
     },
   };
 }
 
-interface Outcome {
-  result: ModelResult;
-  /** It failed in a way that a quick retry could get past. */
-  mayPass: boolean;
-  retryAfter?: number;
+async function persist(
+  request: ModelRequest,
+  via: { connection: Connection; settings: ModelSettings; pauses: number[] },
+): Promise<ModelResult> {
+  const pauses = [...via.pauses];
+  let { transcript } = request;
+  while (true) {
+    const outcome = await attempt({ ...request, transcript }, via.connection, via.settings);
+    const lighter = outcome.mayBeImages && withFewerImages(transcript);
+    if (lighter) {
+      transcript = lighter;
+      continue;
+    }
+    const pause = pauses.shift();
+    if (!outcome.mayPass || pause === undefined) return outcome.result;
+    await sleep(outcome.retryAfter ?? withJitter(pause), undefined, { signal: request.signal });
+  }
 }
 
-async function attempt(
-  request: ModelRequest,
-  via: { connection: Connection; settings: ModelSettings; timeout: number },
-): Promise<Outcome> {
-  const { connection, settings, timeout } = via;
-  request.signal.throwIfAborted();
+/** Stands for one model on one server. It is stored, so it does not spell out the address. */
+function sourceOf({ client }: Connection, { name }: ModelSettings): string {
+  const server = client.baseURL.replace(/\/+$/, "");
+  return createHash("sha256").update(`${server} ${name}`).digest("hex").slice(0, 16);
+}
 
-  // The library's own timeout ends at the headers, and would wait for ever on a stalled body.
-  const stop = new AbortController();
-  const abort = () => stop.abort();
-  const timer = setTimeout(abort, timeout);
-  request.signal.addEventListener("abort", abort);
-  try {
-    const bounded = { ...request, signal: stop.signal };
-    const result = await ASK[settings.api](connection.client, settings.name, bounded);
-    return { result, mayPass: false };
-  } catch (error) {
-    request.signal.throwIfAborted();
-    if (stop.signal.aborted) return { result: timedOut(timeout), mayPass: false };
-
-    const result = failureFrom(error, settings, connection.secrets);
-    const retryAfter = retryAfterOf(error);
-    const isPassing = result.fault === "unreachable" || result.fault === "overloaded";
-    return { result, mayPass: isPassing && (retryAfter ?? 0) <= LONGEST_RETRY_AFTER, retryAfter };
-  } finally {
-    clearTimeout(timer);
-    request.signal.removeEventListener("abort", abort);
-  }
+/** Another model would refuse signed or encrypted reasoning, and has no business reading it. */
+function withRawOnlyFrom(source: string, entry: TranscriptEntry): TranscriptEntry {
+  if (entry.role !== "assistant" || entry.raw?.source === source) return entry;
+  return { ...entry, raw: undefined };
 }
 
 /** Keeps conversations that failed together from retrying together. */

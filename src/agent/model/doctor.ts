@@ -1,11 +1,9 @@
 import type { Finding } from "../../domain/finding.ts";
-import { connectModel, type Patience } from "./connect.ts";
+import { connectModel } from "./connect.ts";
 import type { ModelSettings, Tool } from "./model.ts";
 
-const subject = "Model";
-
 // Long enough for a local server to load its model.
-const ONE_TRY: Patience = { timeout: 60_000, pauses: [] };
+const USUAL_TIMEOUT_MS = 60_000;
 
 const PING: Tool = {
   name: "ping",
@@ -14,8 +12,9 @@ const PING: Tool = {
 };
 
 /** Makes one tiny request, to learn whether the model answers and can call a tool. */
-export async function checkModel(settings: ModelSettings): Promise<Finding[]> {
-  const result = await connectModel(settings, ONE_TRY).respond({
+export async function checkModel(settings: ModelSettings, subject = "Model"): Promise<Finding[]> {
+  const timeout = settings.timeout ?? USUAL_TIMEOUT_MS;
+  const result = await connectModel({ ...settings, timeout }, []).respond({
     system: "This is a connection test. Answer only by calling a tool.",
     transcript: [{ role: "user", text: 'Call ping with the word "hello".' }],
     tools: [PING],
@@ -29,7 +28,8 @@ export async function checkModel(settings: ModelSettings): Promise<Finding[]> {
   const answers = `${settings.name} answers over ${api}`;
   if (result.kind === "cut_off") {
     const message = `${answers}, but even a short answer was cut off.`;
-    const fix = "Raise the server's limit on output tokens, or check its content filter.";
+    const fix =
+      "Raise maxTokens or the server's limit on output tokens, or check its content filter.";
     return [{ level: "warning", subject, message, fix }];
   }
   if (!result.entry.calls.some((call) => call.name === PING.name)) {

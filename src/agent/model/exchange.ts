@@ -22,11 +22,19 @@ export const jsonObject = z.record(z.string(), z.json());
 /** Usage is only bookkeeping, so a server that leaves it out still gets its answer heard. */
 export const tokenCount = z.int().nonnegative().catch(0);
 
-export async function readBody(response: Response): Promise<JsonObject> {
-  const body = parseJson(await response.text());
-  if (!isJsonObject(body)) throw new UnusableBody();
-  if (body.error) throw new UnusableBody(body.error);
-  return body;
+export function stringIn(value: Json | undefined): string {
+  return typeof value === "string" ? value : "";
+}
+
+export function objectsIn(value: Json | undefined): JsonObject[] {
+  return Array.isArray(value) ? value.filter(isJsonObject) : [];
+}
+
+/** Objects are joined key by key. Otherwise the later value wins, unless it is null. */
+export function merged(earlier: Json | undefined, later: Json): Json {
+  if (!isJsonObject(earlier) || !isJsonObject(later)) return later ?? earlier ?? null;
+  const changes = Object.entries(later).map(([key, value]) => [key, merged(earlier[key], value)]);
+  return { ...earlier, ...Object.fromEntries(changes) };
 }
 
 export function parseJson(text: string): Json | undefined {

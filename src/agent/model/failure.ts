@@ -1,36 +1,13 @@
-import { APIError } from "openai";
-import { z } from "zod";
 import { codeOf } from "../../domain/errors.ts";
 import { oneLine } from "../../domain/text.ts";
+import { type Complaint, complaintIn, faultOf } from "./complaint.ts";
+import { SilentEnd } from "./events.ts";
 import { UnusableBody } from "./exchange.ts";
-import type { ModelFault, ModelResult, ModelSettings } from "./model.ts";
+import { type ModelFault, type ModelResult, type ModelSettings, namesOf } from "./model.ts";
 
 export type Failure = Extract<ModelResult, { kind: "failed" }>;
 
 const LONGEST_QUOTE = 300;
-const TOO_LONG =
-  /context[ _](length|window|size)|(prompt|input) is too long|maximum (prompt length|number of tokens)/i;
-const NO_SUCH_MODEL =
-  /model_not_found|DeploymentNotFound|\bmodel\b.{0,100}(not found|not exist)|(unknown|invalid) model|not a valid model/i;
-const BAD_KEY = /invalid_api_key|API key not valid|valid API key/i;
-
-const CHECK_ADDRESS =
-  "Check that OPENAI_BASE_URL is the API's root, which usually ends in /v1, and that the server " +
-  "offers the API that model.api names in sayso.yaml.";
-
-/** What a server said about an error. */
-interface Complaint {
-  status?: number;
-  code: string;
-  words: string;
-}
-
-const reportSchema = z.object({
-  code: z.union([z.string(), z.number()]).optional().catch(undefined),
-  type: z.string().catch(""),
-  message: z.string().catch(""),
-  detail: z.string().catch(""),
-});
 
 export function failure(fault: ModelFault, message: string, fix: string): Failure {
   return { kind: "failed", fault, message, fix };
@@ -42,65 +19,41 @@ export function failureFrom(error: unknown, settings: ModelSettings, secrets: st
   if (complaint) return explain(complaint, settings, quote(complaint, secrets));
   if (error instanceof UnusableBody) {
     const message = "The model server answered with something that is not a model's response.";
-    return failure("bad_response", message, CHECK_ADDRESS);
+    return failure("bad_response", message, checkAddress(settings));
+  }
+  if (error instanceof SilentEnd) {
+    const { section } = namesOf(settings);
+    const fix = `Try again. If it goes on, check any proxy in between, or set ${section}.stream to false.`;
+    return failure("unreachable", "The model's answer ended before it was finished.", fix);
   }
   // The error's own message is left out, since it can hold the URL or a header.
   const code = networkCodeOf(error);
   return failure(
     "unreachable",
     `Could not reach the model server${code ? ` (${code})` : ""}.`,
-    "Check that the server is up, that OPENAI_BASE_URL is right, and that the network allows it.",
+    `Check that the server is up, that ${namesOf(settings).baseUrl} is right, and that the network allows it.`,
   );
 }
 
-export function timedOut(milliseconds: number): Failure {
+export function timedOut(milliseconds: number, settings: ModelSettings): Failure {
   return failure(
     "unreachable",
     `The model did not answer within ${Math.ceil(milliseconds / 1000)} s.`,
-    "Try again. If it keeps happening, check the server's load or choose a faster model.",
+    `Try again. If it goes on, choose a faster model or raise ${namesOf(settings).section}.timeout.`,
   );
 }
 
-/** The wait that the server asked for, in milliseconds. */
-export function retryAfterOf(error: unknown): number | undefined {
-  const header = error instanceof APIError ? error.headers?.get("retry-after") : undefined;
-  if (!header) return undefined;
-  const seconds = Number(header);
-  const wait = Number.isNaN(seconds) ? Date.parse(header) - Date.now() : seconds * 1000;
-  return Number.isNaN(wait) ? undefined : Math.max(wait, 0);
-}
-
-function complaintIn(error: unknown): Complaint | undefined {
-  if (error instanceof APIError && error.status) return readReport(error.error, error.status);
-  if (error instanceof UnusableBody && error.reported) return readReport(error.reported);
-  return undefined;
-}
-
-function readReport(report: unknown, status?: number): Complaint {
-  if (typeof report === "string") return { status, code: "", words: report };
-  const { code = "", type = "", message, detail } = reportSchema.safeParse(report).data ?? {};
-  return {
-    // An error inside a 200 may carry the status that it stands for as its code.
-    status: status ?? (typeof code === "number" ? code : undefined),
-    code: `${code} ${type}`,
-    words: message || detail || "",
-  };
-}
-
-function faultOf({ status, code, words }: Complaint): ModelFault {
-  const said = `${code} ${words}`;
-  if (status === 402 || code.includes("insufficient_quota")) return "out_of_quota";
-  if (status === 429 || /rate_limit/.test(code)) return "overloaded";
-  if (status === 401 || BAD_KEY.test(said)) return "bad_key";
-  if (status === 413 || TOO_LONG.test(said)) return "too_long";
-  if (NO_SUCH_MODEL.test(said)) return "unknown_model";
-  if (status === 403) return "bad_key";
-  if (status === undefined) return code.includes("server_error") ? "overloaded" : "bad_response";
-  return status >= 500 ? "overloaded" : "bad_request";
+export function stalled(milliseconds: number, settings: ModelSettings): Failure {
+  return failure(
+    "unreachable",
+    `The model sent nothing for ${Math.ceil(milliseconds / 1000)} s.`,
+    `Try again. If it goes on, check the server's load or raise ${namesOf(settings).section}.idleTimeout.`,
+  );
 }
 
 function explain(complaint: Complaint, settings: ModelSettings, quoted: string): Failure {
   const fault = faultOf(complaint);
+  const names = namesOf(settings);
   const status = complaint.status ? ` (HTTP ${complaint.status})` : "";
   switch (fault) {
     case "out_of_quota":
@@ -114,7 +67,7 @@ function explain(complaint: Complaint, settings: ModelSettings, quoted: string):
       return failure(
         fault,
         `The model server refused access${status}.`,
-        "Check that OPENAI_API_KEY is a current key for this server, and may use this model.",
+        `Check that ${names.apiKey} is a current key for this server, and may use this model.`,
       );
     case "too_long":
       return failure(
@@ -126,7 +79,7 @@ function explain(complaint: Complaint, settings: ModelSettings, quoted: string):
       return failure(
         fault,
         `The model server has no model "${oneLine(settings.name, 100)}" that Sayso may use.`,
-        "Set model.name in sayso.yaml to a model that the server offers.",
+        `Set ${names.section}.name in sayso.yaml to a model that the server offers.`,
       );
     case "overloaded":
       return failure(
@@ -149,12 +102,31 @@ function explain(complaint: Complaint, settings: ModelSettings, quoted: string):
   }
 }
 
-function fixForRefusal({ status, words }: Complaint, { api }: ModelSettings): string {
-  if (status === 404 || status === 405) return CHECK_ADDRESS;
-  if (api === "chat" && /reasoning_effort|\/responses/.test(words)) {
-    return "Set model.api to responses in sayso.yaml.";
+function fixForRefusal({ status, words }: Complaint, settings: ModelSettings): string {
+  if (status === 404 || status === 405) return checkAddress(settings);
+  const { section } = namesOf(settings);
+  const isChat = settings.api === "chat";
+  if (isChat && /tools.*reasoning_effort|\/responses/.test(words)) {
+    return `Set ${section}.api to responses in sayso.yaml.`;
   }
-  return "Check that the model can call tools, and that model.api in sayso.yaml suits the server.";
+  if (settings.reasoningEffort && /reasoning|thinking/.test(words)) {
+    return `Change or remove ${section}.reasoningEffort in sayso.yaml.`;
+  }
+  if (settings.maxTokens && /max_\w*tokens/.test(words)) {
+    return `Check ${section}.maxTokens${isChat ? " and maxTokensField" : ""} in sayso.yaml.`;
+  }
+  if (settings.stream !== false && /\bstream/i.test(words)) {
+    return `Set ${section}.stream to false in sayso.yaml.`;
+  }
+  return `Check that the model can call tools, and that ${section}.api in sayso.yaml suits the server.`;
+}
+
+function checkAddress(settings: ModelSettings): string {
+  const { baseUrl, section } = namesOf(settings);
+  return (
+    `Check that ${baseUrl} is the API's root, which usually ends in /v1, and that the server ` +
+    `offers the API that ${section}.api names in sayso.yaml.`
+  );
 }
 
 function quote({ words }: Complaint, secrets: string[]): string {

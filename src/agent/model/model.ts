@@ -8,6 +8,32 @@ export interface ModelSettings {
   apiKey?: string;
   /** Unset for OpenAI itself. */
   baseUrl?: string;
+  stream?: boolean;
+  images?: boolean;
+  maxTokens?: number;
+  /** What Chat Completions calls `maxTokens` on this server. */
+  maxTokensField?: "max_tokens" | "max_completion_tokens";
+  reasoningEffort?: string;
+  historyTokens?: number;
+  /** For one request, to the last byte of its answer, in milliseconds. */
+  timeout?: number;
+  /** How long a stream may be silent, in milliseconds. */
+  idleTimeout?: number;
+  names?: SettingNames;
+}
+
+/** Where an operator finds the settings, for messages that say what to change. */
+export interface SettingNames {
+  /** The path of their mapping in sayso.yaml. */
+  section: string;
+  baseUrl: string;
+  apiKey: string;
+}
+
+export const USUAL_HISTORY_TOKENS = 60_000;
+
+export function namesOf({ names }: ModelSettings): SettingNames {
+  return names ?? { section: "model", baseUrl: "OPENAI_BASE_URL", apiKey: "OPENAI_API_KEY" };
 }
 
 export interface Tool {

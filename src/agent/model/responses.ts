@@ -1,8 +1,14 @@
 import type OpenAI from "openai";
 import { z } from "zod";
 import type { JsonObject } from "../../domain/json.ts";
-import type { AssistantEntry, ToolCall, TranscriptEntry } from "../../domain/transcript.ts";
+import type {
+  AssistantEntry,
+  ToolCall,
+  TranscriptEntry,
+  UserEntry,
+} from "../../domain/transcript.ts";
 import { callRepairer, echoOf, type RepairCall } from "./calls.ts";
+import { type Listener, readAnswer } from "./events.ts";
 import {
   type Answer,
   complete,
@@ -10,12 +16,13 @@ import {
   jsonObject,
   parseAs,
   rawItemsOf,
-  readBody,
   sendable,
   tokenCount,
   UnusableBody,
 } from "./exchange.ts";
-import type { ModelRequest } from "./model.ts";
+import { dataUrlOf } from "./images.ts";
+import type { ModelRequest, ModelSettings } from "./model.ts";
+import { responsesAssembly } from "./responses-stream.ts";
 
 type Item = OpenAI.Responses.ResponseInputItem;
 
@@ -31,29 +38,51 @@ const contentSchema = z.array(
 );
 
 /** One request to the Responses API. The provider stores nothing, so each carries the history. */
-export async function askResponses(client: OpenAI, model: string, request: ModelRequest) {
+export async function askResponses(
+  client: OpenAI,
+  settings: ModelSettings,
+  request: ModelRequest & Listener,
+): Promise<Answer> {
+  const { maxTokens, reasoningEffort, stream = true } = settings;
   // Strict mode takes only a subset of JSON Schema, and the engine validates every input anyway.
   const tools = request.tools.map((tool) => ({
     type: "function" as const,
     ...tool,
     strict: false,
   }));
-  const body: OpenAI.Responses.ResponseCreateParamsNonStreaming = {
-    model,
+  const body = {
+    model: settings.name,
     instructions: request.system,
     input: request.transcript.flatMap(itemsFor),
     store: false,
     include: ["reasoning.encrypted_content"],
     ...(tools.length > 0 && { tools }),
+    ...(maxTokens && { max_output_tokens: maxTokens }),
+    ...(reasoningEffort && { reasoning: { effort: reasoningEffort } }),
+    ...(stream && { stream }),
   };
-  const sent = client.responses.create(sendable(body), { signal: request.signal });
-  return answerFrom(await readBody(await sent.asResponse()), callRepairer(request.transcript));
+  const sent = client.post("/responses", { body: sendable(body), signal: request.signal });
+  const response = await readAnswer(await sent.asResponse(), responsesAssembly(), request);
+  return answerFrom(response, callRepairer(request.transcript));
+}
+
+function contentOf({
+  text,
+  images = [],
+}: UserEntry): string | OpenAI.Responses.ResponseInputContent[] {
+  if (images.length === 0) return text;
+  const shown = images.map((image) => ({
+    type: "input_image" as const,
+    image_url: dataUrlOf(image),
+    detail: "auto" as const,
+  }));
+  return text ? [{ type: "input_text", text }, ...shown] : shown;
 }
 
 function itemsFor(entry: TranscriptEntry): Item[] {
   switch (entry.role) {
     case "user":
-      return [{ role: "user", content: entry.text }];
+      return [{ role: "user", content: contentOf(entry) }];
     case "tool":
       return [{ type: "function_call_output", call_id: entry.callId, output: entry.text }];
     case "assistant":

@@ -1,5 +1,5 @@
 import { expect, onTestFinished } from "vitest";
-import { connectModel, type Patience } from "../../../src/agent/model/connect.ts";
+import { connectModel } from "../../../src/agent/model/connect.ts";
 import type { ModelRequest, ModelSettings } from "../../../src/agent/model/model.ts";
 import type { AssistantEntry, ModelApi, TranscriptEntry } from "../../../src/domain/transcript.ts";
 import { type Reply, startModel } from "../../support/model.ts";
@@ -22,10 +22,10 @@ export async function session(api: ModelApi, ...replies: Reply[]) {
 
   function ask(
     request: Partial<ModelRequest> = {},
-    changes: Partial<ModelSettings & Patience> = {},
+    changes: Partial<ModelSettings & { pauses: number[] }> = {},
   ) {
-    const { timeout = 30_000, pauses = [0, 0], ...changed } = changes;
-    return connectModel({ ...settings, ...changed }, { timeout, pauses }).respond({
+    const { pauses = [0, 0], ...changed } = changes;
+    return connectModel({ ...settings, ...changed }, pauses).respond({
       system: "Be brief.",
       transcript: [hello],
       tools: [tool],

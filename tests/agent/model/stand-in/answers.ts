@@ -3,6 +3,8 @@ import type { Seen } from "./requests.ts";
 
 export interface Answer {
   text?: string;
+  /** In place of `text`: each string is streamed as it stands, and each promise is waited for. */
+  chunks?: (string | Promise<unknown>)[];
   /** A call's `id` is made up unless given, and `null` leaves it out. */
   calls?: { name: string; input?: unknown; rawArguments?: string; id?: string | null }[];
   refusal?: string;
@@ -18,6 +20,10 @@ export function bodyFor(seen: Seen, answer: Answer): object {
   return seen.api === "chat" ? completionFor(seen, answer) : responseFor(seen, answer);
 }
 
+function textOf({ text, chunks }: Answer): string | undefined {
+  return chunks?.filter((chunk) => typeof chunk === "string").join("") ?? text;
+}
+
 function callsOf({ calls = [] }: Answer) {
   return calls.map(({ name, input = {}, rawArguments, id = `call_${newId()}` }) => ({
     id: id ?? undefined,
@@ -26,7 +32,7 @@ function callsOf({ calls = [] }: Answer) {
   }));
 }
 
-function completionFor({ body }: Seen, answer: Answer) {
+export function completionFor({ body }: Seen, answer: Answer) {
   const calls = callsOf(answer).map(({ id, ...named }) => ({
     id,
     type: "function",
@@ -34,7 +40,7 @@ function completionFor({ body }: Seen, answer: Answer) {
   }));
   const message = {
     role: "assistant",
-    content: answer.text ?? null,
+    content: textOf(answer) ?? null,
     refusal: answer.refusal ?? null,
     ...(calls.length > 0 && { tool_calls: calls }),
   };
@@ -53,8 +59,9 @@ function finishReasonOf({ cutOff, calls }: Answer): string {
   return calls?.length ? "tool_calls" : "stop";
 }
 
-function responseFor({ body }: Seen, answer: Answer) {
-  const { text, refusal, cutOff } = answer;
+export function responseFor({ body }: Seen, answer: Answer) {
+  const { refusal, cutOff } = answer;
+  const text = textOf(answer);
   const status = cutOff ? "incomplete" : "completed";
   const reason = cutOff === "filter" ? "content_filter" : "max_output_tokens";
   const reasoning = {

@@ -6,11 +6,17 @@ export interface WireFunction {
   arguments?: string;
 }
 
+interface WirePart {
+  text?: string;
+  refusal?: string;
+  image_url?: string | { url: string };
+}
+
 /** A Chat Completions message, or a Responses item. */
 export interface WireItem extends WireFunction {
   type?: string;
   role?: string;
-  content?: string | { text?: string; refusal?: string }[] | null;
+  content?: string | WirePart[] | null;
   tool_calls?: { id?: string; function: WireFunction }[];
   tool_call_id?: string;
   call_id?: string;
@@ -25,11 +31,15 @@ export interface RequestBody {
   tools?: (WireFunction & { function?: WireFunction })[];
   store?: boolean;
   include?: string[];
+  stream?: boolean;
+  stream_options?: { include_usage?: boolean };
 }
 
 export interface SeenMessage {
   role: "user" | "assistant" | "tool";
   text: string;
+  /** Data URLs, on a user message that has any. */
+  images?: string[];
 }
 
 /** A request, in a form that is the same for both APIs. */
@@ -47,6 +57,7 @@ export interface Seen {
 export interface Message {
   role: string;
   text: string;
+  images?: string[];
   calls: (WireFunction & { id?: string })[];
   /** The call that a tool message answers. */
   callId?: string;
@@ -55,8 +66,10 @@ export interface Message {
 export function see(api: ModelApi, body: RequestBody, request: IncomingMessage): Seen {
   const all = messagesIn(api, body);
   const system = body.instructions ?? all.find(({ role }) => role === "system")?.text ?? "";
-  const messages = all.flatMap(({ role, text }): SeenMessage[] =>
-    role === "user" || role === "assistant" || role === "tool" ? [{ role, text }] : [],
+  const messages = all.flatMap(({ role, text, images }): SeenMessage[] =>
+    role === "user" || role === "assistant" || role === "tool"
+      ? [{ role, text, ...(images?.length && { images }) }]
+      : [],
   );
   const last = messages.at(-1);
   if (!last) throw new Error("The request has no messages.");
@@ -74,7 +87,13 @@ export function messagesIn(api: ModelApi, body: RequestBody): Message[] {
 
 function fromChat(item: WireItem): Message {
   const calls = (item.tool_calls ?? []).map((call) => ({ id: call.id, ...call.function }));
-  return { role: item.role ?? "", text: textOf(item), calls, callId: item.tool_call_id };
+  return {
+    role: item.role ?? "",
+    text: textOf(item),
+    images: imagesOf(item),
+    calls,
+    callId: item.tool_call_id,
+  };
 }
 
 /** Calls join the assistant message before them, as they would in Chat Completions. */
@@ -89,10 +108,22 @@ function fromResponses(items: WireItem[]): Message[] {
     } else if (item.type === "function_call_output") {
       messages.push({ role: "tool", text: item.output ?? "", calls: [], callId: item.call_id });
     } else if (item.type !== "reasoning") {
-      messages.push({ role: item.role ?? "", text: textOf(item), calls: [] });
+      messages.push({
+        role: item.role ?? "",
+        text: textOf(item),
+        images: imagesOf(item),
+        calls: [],
+      });
     }
   }
   return messages;
+}
+
+function imagesOf({ content }: WireItem): string[] {
+  if (!Array.isArray(content)) return [];
+  return content.flatMap(({ image_url: image }) =>
+    typeof image === "string" ? image : (image?.url ?? []),
+  );
 }
 
 function textOf({ content }: WireItem): string {

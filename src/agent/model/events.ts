@@ -1,0 +1,107 @@
+import { createParser } from "eventsource-parser";
+import { isJsonObject, type JsonObject } from "../../domain/json.ts";
+import { parseJson, UnusableBody } from "./exchange.ts";
+
+/** Puts a stream's events together into the body that the API gives when it does not stream. */
+export interface Assembly {
+  add(event: JsonObject): void;
+  /** What people may read of the answer so far. */
+  text(): string;
+  /** True once nothing more can follow. */
+  isOver(): boolean;
+  /** Undefined unless the server said that the answer is finished. */
+  body(): JsonObject | undefined;
+}
+
+export interface Listener {
+  /** The server sent part of its answer. A comment that only keeps the line open does not count. */
+  onProgress(): void;
+  onText?(text: string): void;
+}
+
+/** The stream ended without an error, and without the end of the answer. */
+export class SilentEnd extends Error {
+  override readonly name = "SilentEnd";
+}
+
+/**
+ * Reads an answer that comes as events or as one JSON body. Its first character tells which, since
+ * servers ignore `stream`, and send either under the other's content type.
+ */
+export async function readAnswer(response: Response, assembly: Assembly, listener: Listener) {
+  const stream = eventReader(assembly, listener);
+  let held = "";
+  let isStream = false;
+  for await (const piece of response.body?.pipeThrough(new TextDecoderStream()) ?? []) {
+    held += piece;
+    isStream ||= /^\s*(data:|event:|id:|retry:|error:|:)/.test(held);
+    if (!isStream) {
+      if (piece.trim() !== "") listener.onProgress();
+      continue;
+    }
+    stream.feed(held);
+    held = "";
+    if (stream.isOver()) break;
+  }
+  const isEmptyStream =
+    held === "" && /event-stream/.test(`${response.headers.get("content-type")}`);
+  if (!isStream && !isEmptyStream) return objectIn(held);
+
+  stream.end();
+  const body = assembly.body();
+  if (!body) throw new SilentEnd();
+  return withoutError(body);
+}
+
+function eventReader(assembly: Assembly, listener: Listener) {
+  let isDone = false;
+  let hasEnded = false;
+  let told = "";
+  const isOver = () => isDone || assembly.isOver();
+  const parser = createParser({
+    onEvent({ event, data }) {
+      if (isOver() || data.trim() === "" || event === "ping") return;
+      isDone = data.trim() === "[DONE]";
+      if (isDone) return;
+      if (hasEnded && parseJson(data) === undefined) throw new SilentEnd();
+      if (event === "error") throw reportIn(data);
+
+      listener.onProgress();
+      assembly.add({ ...(event && { type: event }), ...objectIn(data) });
+      const text = assembly.text();
+      if (text !== told) listener.onText?.(text);
+      told = text;
+    },
+    onError({ field, value, line }) {
+      // Some servers report an error in a field of their own, or as a bare line of JSON.
+      if (field === "error") throw reportIn(value ?? "");
+      if (line?.startsWith('{"error"')) throw reportIn(line);
+    },
+  });
+  return {
+    isOver,
+    feed: (text: string) => parser.feed(text),
+    /** The last event may lack the blank line after it. */
+    end() {
+      hasEnded = true;
+      parser.feed("\n\n");
+    },
+  };
+}
+
+function reportIn(text: string): UnusableBody {
+  const report = parseJson(text) ?? text;
+  return new UnusableBody((isJsonObject(report) && report.error) || report);
+}
+
+function objectIn(text: string): JsonObject {
+  const body = parseJson(text);
+  if (!isJsonObject(body)) throw new UnusableBody();
+  return withoutError(body);
+}
+
+function withoutError(body: JsonObject): JsonObject {
+  if (body.error) throw new UnusableBody(body.error);
+  if (body.type === "error" || body.object === "error") throw new UnusableBody(body);
+  return body;
+}
