@@ -1,5 +1,5 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
-import type { Bot, Desk } from "../../chat/bot.ts";
+import type { Bot, Desk, DraftPace } from "../../chat/bot.ts";
 import { download } from "../../chat/download.ts";
 import { SaysoError } from "../../domain/errors.ts";
 import type { Log } from "../../domain/log.ts";
@@ -7,7 +7,9 @@ import { type CatchingUp, startCatchingUp } from "./catch-up.ts";
 import { createIntake, type EventIntake } from "./events.ts";
 import { fileHostOf } from "./file-host.ts";
 import { createPosting } from "./posting.ts";
-import { split } from "./render/message.ts";
+import { readHistory } from "./history.ts";
+import { createWorkingSign } from "./working.ts";
+import { hasAddress, split } from "./render/message.ts";
 import { createRoster } from "./roster.ts";
 import type { SlackSettings } from "./settings.ts";
 import { listenForRequests } from "./signed-requests.ts";
@@ -17,6 +19,9 @@ import { listenerOf, tell } from "./whisper.ts";
 import { openWorkspace } from "./workspace.ts";
 
 export type { SlackSettings };
+
+// Slack allows an app about fifty updates a minute, and edits of cards need some of them.
+const DRAFT_PACE: DraftPace = { everyMs: 1500, perMinute: 30 };
 
 export interface SlackBot extends Bot {
   /** Serves `/slack/events`, given the request with its body unread. Not set in Socket Mode. */
@@ -78,11 +83,10 @@ export function createSlackBot(settings: SlackSettings, log: Log): SlackBot {
     isConnected: () => sockets?.isOpen() ?? listener !== undefined,
     split,
     ...createPosting(workspace, log),
-    remove: async () => {},
-    mayReplaceDraft: () => false,
-    draftPace: { everyMs: 1000, perMinute: 0 },
-    showWorking: () => {},
-    history: async () => ({ problem: "Earlier messages cannot be read here." }),
+    mayReplaceDraft: (text) => !hasAddress(text),
+    draftPace: DRAFT_PACE,
+    showWorking: createWorkingSign(workspace, log),
+    history: (place, range) => readHistory(workspace, place, range),
     download: ({ url }, limits) => download(url, fileHostOf(settings), limits),
     whisper: (whisper) => tell(workspace, listenerOf(whisper), whisper.notice),
     ...(appToken ? {} : { handleRequest }),

@@ -1,16 +1,22 @@
-import type { types } from "@slack/bolt";
 import { z } from "zod";
-import type { ClickAnswer, Desk } from "../../chat/bot.ts";
+import type { Click, ClickAnswer, Desk, RefusedClick } from "../../chat/bot.ts";
 import { decodePress, REASON_LIMIT } from "../../domain/card.ts";
+import type { FormValues } from "../../domain/form.ts";
 import type { Log } from "../../domain/log.ts";
 import { shorten } from "../../domain/text.ts";
 import { reasonOf } from "./faults.ts";
+import { EDIT_FORM, editForm, REASON_FIELD, REASON_FORM, reasonForm } from "./render/forms.ts";
 import type { Listener } from "./whisper.ts";
 import type { Workspace } from "./workspace.ts";
 
-const REASON_FORM = "sayso:reason";
+const ERROR_LENGTH = 500;
 
-export const ButtonPayload = z.object({
+const NOT_OPENED: RefusedClick = {
+  accepted: false,
+  notice: [["Slack did not open the form, so nothing was changed. Click Edit again."]],
+};
+
+const ButtonPayload = z.object({
   type: z.literal("block_actions"),
   user: z.object({ id: z.string() }),
   channel: z.object({ id: z.string() }).optional(),
@@ -20,21 +26,22 @@ export const ButtonPayload = z.object({
   actions: z.tuple([z.object({ action_id: z.string() })], z.unknown()),
 });
 
-export const ReasonPayload = z.object({
+const Inputs = z.record(z.string(), z.object({ value: z.string().nullish() }));
+
+const FormPayload = z.object({
   type: z.literal("view_submission"),
   user: z.object({ id: z.string() }),
   view: z.object({
-    callback_id: z.literal(REASON_FORM),
+    callback_id: z.enum([REASON_FORM, EDIT_FORM]),
     private_metadata: z.string(),
-    state: z.object({
-      values: z.object({
-        reason: z.object({ reason: z.object({ value: z.string().nullish() }) }).optional(),
-      }),
-    }),
+    state: z.object({ values: z.record(z.string(), Inputs) }),
   }),
 });
 
-/** The form carries this, so that any process can take its submission, even after a restart. */
+/**
+ * A form carries this, so that any process can take its submission, even after a restart. The
+ * button's id names the proposal and the version that the form was opened on.
+ */
 const Clicked = z.object({
   buttonId: z.string(),
   channel: z.string().optional(),
@@ -47,9 +54,18 @@ export interface ButtonClick extends Listener {
   /** Present while a form may still be opened. */
   trigger?: string;
   reason?: string;
+  values?: FormValues;
 }
 
-export function readButton(payload: z.infer<typeof ButtonPayload>): ButtonClick {
+/** Undefined for anything but a click or the submission of one of Sayso's forms. */
+export function readClick(body: unknown): ButtonClick | undefined {
+  const button = ButtonPayload.safeParse(body).data;
+  if (button) return readButton(button);
+  const form = FormPayload.safeParse(body).data;
+  return form && readForm(form);
+}
+
+function readButton(payload: z.infer<typeof ButtonPayload>): ButtonClick {
   return {
     user: payload.user.id,
     buttonId: payload.actions[0].action_id,
@@ -60,10 +76,23 @@ export function readButton(payload: z.infer<typeof ButtonPayload>): ButtonClick 
   };
 }
 
-export function readReason({ user, view }: z.infer<typeof ReasonPayload>): ButtonClick {
-  const clicked = Clicked.parse(JSON.parse(view.private_metadata));
-  const typed = view.state.values.reason?.reason.value?.trim();
-  return { ...clicked, user: user.id, reason: typed ? shorten(typed, REASON_LIMIT) : undefined };
+function readForm({ user, view }: z.infer<typeof FormPayload>): ButtonClick {
+  const clicked = { ...Clicked.parse(JSON.parse(view.private_metadata)), user: user.id };
+  const values: FormValues = Object.fromEntries(
+    Object.entries(view.state.values).map(([id, inputs]) => [id, inputs[id]?.value ?? ""]),
+  );
+  if (view.callback_id === EDIT_FORM) return { ...clicked, values };
+  const typed = values[REASON_FIELD]?.trim();
+  return { ...clicked, reason: typed ? shorten(typed, REASON_LIMIT) : undefined };
+}
+
+/** The acknowledgement that keeps a form open with its errors, if any is about one of its fields. */
+export function formErrors({ values = {} }: ButtonClick, { fields = {} }: RefusedClick) {
+  const errors = Object.entries(fields)
+    .filter(([id, error]) => Object.hasOwn(values, id) && error !== "")
+    .map(([id, error]) => [id, shorten(error, ERROR_LENGTH)]);
+  if (errors.length === 0) return undefined;
+  return { response_action: "errors", errors: Object.fromEntries(errors) };
 }
 
 interface ClickContext {
@@ -72,22 +101,30 @@ interface ClickContext {
   log: Log;
 }
 
-/** Hands a click to the desk. Reject first opens a form, whose submission comes back here. */
+/** Hands a click to the desk. Reject and Edit first open a form, whose submission comes back here. */
 export async function takeClick(context: ClickContext, clicked: ButtonClick): Promise<ClickAnswer> {
-  const { workspace, desk, log } = context;
-  const { trigger, reason } = clicked;
+  const { trigger, reason, values } = clicked;
   const press = decodePress(clicked.buttonId);
   if (!press) {
     return { accepted: false, notice: [["Sayso does not know this button, so nothing was done."]] };
   }
-  const sender = await workspace.sender(clicked.user);
-  const click = { ...press, sender, ...(reason ? { reason } : {}) };
-  if (press.button !== "reject" || !trigger) return desk.click(click);
+  const sender = await context.workspace.sender(clicked.user);
+  const click = { ...press, sender, ...(reason ? { reason } : {}), ...(values ? { values } : {}) };
+  if (press.button === "edit" && !values) {
+    return trigger ? offerEdit(context, click, { ...clicked, trigger }) : NOT_OPENED;
+  }
+  if (press.button === "reject" && trigger) return askWhy(context, click, { ...clicked, trigger });
+  return context.desk.click(click);
+}
 
+type Triggered = ButtonClick & { trigger: string };
+
+async function askWhy({ workspace, desk, log }: ClickContext, click: Click, clicked: Triggered) {
   const answer = await desk.mayClick(click);
   if (!answer.accepted) return answer;
   try {
-    await workspace.client.views.open({ trigger_id: trigger, view: reasonForm(clicked) });
+    const view = reasonForm(metadataOf(clicked));
+    await workspace.client.views.open({ trigger_id: clicked.trigger, view });
     return answer;
   } catch (error) {
     log.warn({ reason: reasonOf(error) }, "Could not ask for a reason, so rejecting without one");
@@ -95,27 +132,19 @@ export async function takeClick(context: ClickContext, clicked: ButtonClick): Pr
   }
 }
 
-function reasonForm({ buttonId, channel, thread, responseUrl }: ButtonClick): types.ModalView {
-  const input: types.InputBlock = {
-    type: "input",
-    block_id: "reason",
-    optional: true,
-    label: { type: "plain_text", text: "Reason" },
-    hint: { type: "plain_text", text: "Everyone who sees the card can read this." },
-    element: {
-      type: "plain_text_input",
-      action_id: "reason",
-      multiline: true,
-      max_length: REASON_LIMIT,
-    },
-  };
-  return {
-    type: "modal",
-    callback_id: REASON_FORM,
-    private_metadata: JSON.stringify({ buttonId, channel, thread, responseUrl }),
-    title: { type: "plain_text", text: "Reject this change" },
-    submit: { type: "plain_text", text: "Reject" },
-    close: { type: "plain_text", text: "Back" },
-    blocks: [input],
-  };
+async function offerEdit({ workspace, desk, log }: ClickContext, click: Click, clicked: Triggered) {
+  const answer = await desk.editForm(click);
+  if (!answer.accepted) return answer;
+  try {
+    const view = editForm(answer.form, metadataOf(clicked));
+    await workspace.client.views.open({ trigger_id: clicked.trigger, view });
+    return answer;
+  } catch (error) {
+    log.warn({ reason: reasonOf(error) }, "Could not open the form of an Edit button");
+    return NOT_OPENED;
+  }
+}
+
+function metadataOf({ buttonId, channel, thread, responseUrl }: ButtonClick): string {
+  return JSON.stringify({ buttonId, channel, thread, responseUrl });
 }

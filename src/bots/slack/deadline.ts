@@ -1,12 +1,19 @@
-/** The result of `work`, or undefined if it takes longer. The work itself goes on. */
-export async function within<T>(milliseconds: number, work: Promise<T>): Promise<T | undefined> {
-  let timer: NodeJS.Timeout | undefined;
+/** The result of `work`, or undefined if it takes longer or `signal` aborts. The work goes on. */
+export async function within<T>(
+  milliseconds: number,
+  work: Promise<T>,
+  signal?: AbortSignal,
+): Promise<T | undefined> {
+  let giveUp = () => {};
   const deadline = new Promise<undefined>((resolve) => {
-    timer = setTimeout(() => resolve(undefined), milliseconds);
+    giveUp = () => resolve(undefined);
   });
+  const timer = setTimeout(giveUp, milliseconds);
+  signal?.addEventListener("abort", giveUp);
   try {
     return await Promise.race([work, deadline]);
   } finally {
     clearTimeout(timer);
+    signal?.removeEventListener("abort", giveUp);
   }
 }

@@ -2,17 +2,11 @@ import type { App, ReceiverEvent } from "@slack/bolt";
 import type { Desk } from "../../chat/bot.ts";
 import { type Log, withNewRequestId } from "../../domain/log.ts";
 import type { Notice } from "../../domain/notice.ts";
-import {
-  type ButtonClick,
-  ButtonPayload,
-  ReasonPayload,
-  readButton,
-  readReason,
-  takeClick,
-} from "./clicks.ts";
+import { formErrors, readClick, takeClick } from "./clicks.ts";
+import { createHome, HomeOpened } from "./home.ts";
 import { within } from "./deadline.ts";
 import { reasonOf } from "./faults.ts";
-import { MessageEvent, readCommand, readMessage, SlashCommand } from "./messages.ts";
+import { readCommand, readMessage, SlashCommand, writtenIn } from "./messages.ts";
 import { type Roster, UserChange } from "./roster.ts";
 import { type Listener, tell } from "./whisper.ts";
 import type { Workspace } from "./workspace.ts";
@@ -27,6 +21,13 @@ const NOT_RECORDED: Notice = [
     "Try again, and tell an admin if it keeps happening.",
   ],
 ];
+
+/** What a person is told of a click or a command that came to nothing. */
+interface Refusal {
+  notice: Notice;
+  /** An acknowledgement that tells them in the notice's place, if it is sent in time. */
+  response?: object;
+}
 
 interface Context {
   workspace: Workspace;
@@ -45,10 +46,11 @@ export interface EventIntake {
 /** Stands in for Bolt's `App`, which acknowledges an event before any listener has seen it. */
 export function createIntake({ workspace, desk, roster, log }: Context): EventIntake {
   const underWay = new Set<Promise<void>>();
+  const showHome = createHome(workspace, desk, log);
   let isDraining = false;
 
   async function route({ body, ack }: ReceiverEvent): Promise<void> {
-    const event = MessageEvent.safeParse(body).data;
+    const event = writtenIn(body, (await workspace.self()).user);
     if (event) {
       const message = await readMessage(workspace, event);
       if (message) await desk.receive(message);
@@ -59,6 +61,12 @@ export function createIntake({ workspace, desk, roster, log }: Context): EventIn
     if (change) {
       await roster.follow(change.event.user);
       return ack();
+    }
+
+    const opened = HomeOpened.safeParse(body).data;
+    if (opened) {
+      await ack();
+      return showHome(opened.event.user);
     }
 
     const command = SlashCommand.safeParse(body).data;
@@ -74,7 +82,8 @@ export function createIntake({ workspace, desk, roster, log }: Context): EventIn
     if (!click) return ack();
     return interact(click, ack, async () => {
       const answer = await takeClick({ workspace, desk, log }, click);
-      return answer.accepted ? undefined : answer.notice;
+      if (answer.accepted) return undefined;
+      return { notice: answer.notice, response: formErrors(click, answer) };
     });
   }
 
@@ -84,17 +93,18 @@ export function createIntake({ workspace, desk, roster, log }: Context): EventIn
    */
   async function interact(
     listener: Listener,
-    ack: () => Promise<void>,
-    work: () => Promise<Notice | undefined>,
+    ack: ReceiverEvent["ack"],
+    work: () => Promise<Refusal | undefined>,
   ): Promise<void> {
-    const outcome = work().catch((error: unknown) => {
+    const outcome = work().catch((error: unknown): Refusal => {
       log.error({ err: error }, "Could not record a Slack click or command");
-      return NOT_RECORDED;
+      return { notice: NOT_RECORDED };
     });
-    await within(ACKNOWLEDGE_BY_MS, outcome);
-    await ack().catch(warn("Could not acknowledge a Slack click or command"));
-    const notice = await outcome;
-    if (notice) await tell(workspace, listener, notice).catch(warn("Could not answer privately"));
+    const response = (await within(ACKNOWLEDGE_BY_MS, outcome))?.response;
+    await ack(response).catch(warn("Could not acknowledge a Slack click or command"));
+    const refusal = await outcome;
+    if (!refusal || response) return;
+    await tell(workspace, listener, refusal.notice).catch(warn("Could not answer privately"));
   }
 
   function warn(message: string) {
@@ -120,11 +130,4 @@ export function createIntake({ workspace, desk, roster, log }: Context): EventIn
 
   // A receiver calls nothing on its app but `processEvent`.
   return { app: { processEvent } as App, drain };
-}
-
-function readClick(body: unknown): ButtonClick | undefined {
-  const button = ButtonPayload.safeParse(body).data;
-  if (button) return readButton(button);
-  const form = ReasonPayload.safeParse(body).data;
-  return form && readReason(form);
 }

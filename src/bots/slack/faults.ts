@@ -92,9 +92,11 @@ export function reasonOf(error: unknown): string {
   return redact(messageOf(cause ?? original));
 }
 
+export type Verb = "post" | "edit" | "upload" | "delete";
+
 export function deliveryError(
   error: unknown,
-  { verb, channel }: { verb: "post" | "edit" | "upload"; channel: string },
+  { verb, channel }: { verb: Verb; channel: string },
 ): DeliveryError {
   const summary = `Could not ${verb} in slack:${channel} (${reasonOf(error)}).`;
   const refusal = refusalOf(error);

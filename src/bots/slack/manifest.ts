@@ -14,12 +14,15 @@ export const SCOPES = [
     essential: true,
   },
   { name: "files:write", purpose: "attach long diffs and exports", essential: false },
-  { name: "files:read", purpose: "validate an uploaded workflow", essential: false },
+  { name: "files:read", purpose: "read attached files", essential: false },
   { name: "im:write", purpose: "attach files in a DM", essential: false },
   { name: "mpim:history", purpose: "follow threads in group DMs", essential: false },
+  { name: "reactions:write", purpose: "show that it is working in a DM", essential: false },
+  { name: "channels:read", purpose: "name a channel that is mentioned", essential: false },
 ] as const;
 
 const EVENTS = [
+  "app_home_opened",
   "app_mention",
   "message.channels",
   "message.groups",
@@ -39,7 +42,7 @@ export function slackManifest({ publicUrl }: { publicUrl?: string }): object {
     },
     features: {
       bot_user: { display_name: "Sayso", always_online: true },
-      app_home: { messages_tab_enabled: true, messages_tab_read_only_enabled: false },
+      app_home: { home_tab_enabled: true, messages_tab_enabled: true, messages_tab_read_only_enabled: false },
       slash_commands: [
         {
           command: "/sayso",

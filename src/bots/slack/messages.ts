@@ -1,31 +1,62 @@
 import { z } from "zod";
 import { newId } from "../../domain/ids.ts";
-import type { IncomingMessage, Place } from "../../domain/message.ts";
+import type { EarlierMessage, IncomingMessage, Place } from "../../domain/message.ts";
+import { encodedTextOf } from "./block-text.ts";
 import { within } from "./deadline.ts";
-import { mentions, typedText } from "./typed-text.ts";
+import { isTimestamp, timeOf } from "./timestamp.ts";
+import { mentions, type Names, othersIn, readableText, typedText, unnamedIn } from "./typed-text.ts";
+import { Files, uploadsOf } from "./uploads.ts";
 import { LOOKUP_DEADLINE_MS, type Workspace } from "./workspace.ts";
 
-/** Something that a person has just written. Bots' posts, edits and notices do not match. */
+/** The desk knows a repeat only while it keeps the first, so an old message's edit never counts. */
+const LATEST_EDIT_SECONDS = 60 * 60;
+
+/** Something that a person wrote. Bots' posts and Slack's notices do not match. */
+const Written = z.object({
+  subtype: z.enum(["file_share", "thread_broadcast"]).optional(),
+  // A bot's post need not have a subtype.
+  bot_id: z.null().optional(),
+  user: z.string(),
+  ts: z.string(),
+  thread_ts: z.string().optional(),
+  text: z.string().default(""),
+  files: Files,
+  attachments: z.array(z.unknown()).catch([]),
+});
+const where = { channel: z.string(), channel_type: z.string().optional() };
+
 export const MessageEvent = z.object({
   type: z.literal("event_callback"),
-  event: z.object({
+  event: Written.extend({
+    ...where,
     type: z.enum(["message", "app_mention"]),
-    subtype: z.enum(["file_share", "thread_broadcast"]).optional(),
-    // A bot's post need not have a subtype, and editing a mention fires `app_mention` again.
-    bot_id: z.null().optional(),
+    // Any edit of a mention fires `app_mention` again, and does not say what was there before.
     edited: z.null().optional(),
-    user: z.string(),
-    channel: z.string(),
-    channel_type: z.string().optional(),
-    ts: z.string(),
-    thread_ts: z.string().optional(),
-    text: z.string().default(""),
-    files: z
-      .array(z.object({ name: z.string(), url_private: z.string() }))
-      .optional()
-      .catch(undefined),
   }),
 });
+type Event = z.infer<typeof MessageEvent>["event"];
+
+export const EditEvent = z.object({
+  type: z.literal("event_callback"),
+  event: z.object({
+    ...where,
+    type: z.literal("message"),
+    subtype: z.literal("message_changed"),
+    ts: z.string(),
+    message: Written,
+    previous_message: z.object({ text: z.string() }),
+  }),
+});
+
+/** Another message, which a person has forwarded or linked to. */
+const Forwarded = z.looseObject({
+  is_msg_unfurl: z.literal(true),
+  ts: z.string().refine(isTimestamp),
+  author_name: z.string().catch("Somebody"),
+  author_id: z.string().optional().catch(undefined),
+  files: Files,
+});
+type Forwarded = z.infer<typeof Forwarded>;
 
 export const SlashCommand = z.object({
   command: z.string(),
@@ -36,13 +67,24 @@ export const SlashCommand = z.object({
   response_url: z.string(),
 });
 
+/** A person's new message, or one that an edit has just addressed to the bot. */
+export function writtenIn(body: unknown, botUser: string): Event | undefined {
+  const edit = EditEvent.safeParse(body).data?.event;
+  if (!edit) return MessageEvent.safeParse(body).data?.event;
+  const { message, previous_message: previous, channel, channel_type } = edit;
+  const addsMention = mentions(message.text, botUser) && !mentions(previous.text, botUser);
+  const isRecent = Number(edit.ts) - Number(message.ts) < LATEST_EDIT_SECONDS;
+  if (!addsMention || !isRecent || isDirect(channel)) return undefined;
+  return { ...message, type: "message", channel, channel_type };
+}
+
 /**
  * Undefined for a message that cannot be for Sayso. A mention arrives as both a `message` and an
  * `app_mention`, and the two give the same result.
  */
 export async function readMessage(
   workspace: Workspace,
-  { event }: z.infer<typeof MessageEvent>,
+  event: Event,
 ): Promise<IncomingMessage | undefined> {
   const self = await workspace.self();
   if (event.user === self.user || event.user === "USLACKBOT") return undefined;
@@ -50,14 +92,42 @@ export async function readMessage(
   const { channel, ts, thread_ts: thread } = event;
   const direct = event.channel_type === "im" || isDirect(channel);
   const addressed = direct || event.type === "app_mention" || mentions(event.text, self.user);
-  const text = typedText(event.text, self.user);
-  if (!addressed && (!thread || text === "")) return undefined;
+  const uploads = uploadsOf(event.files);
+  const [forwarded] = event.attachments.flatMap((one) => Forwarded.safeParse(one).data ?? []);
+  const isEmpty = event.text.trim() === "" && !uploads && !forwarded;
+  if (!addressed && (!thread || isEmpty)) return undefined;
 
   const place: Place = direct
     ? { platform: "slack", channel, direct, ...(thread ? { thread } : {}) }
     : { platform: "slack", channel, thread: thread ?? ts };
-  const uploads = event.files?.map(({ name, url_private: url }) => ({ name, url }));
-  return { id: ts, sender: await workspace.sender(event.user), place, text, addressed, uploads };
+  const unnamed = unnamedIn(event.text + encodedTextOf(forwarded)).filter(
+    (target) => target !== `@${self.user}`,
+  );
+  const [sender, names] = await Promise.all([
+    workspace.sender(event.user),
+    workspace.names(unnamed, LOOKUP_DEADLINE_MS),
+  ]);
+  return {
+    id: ts,
+    sender,
+    place,
+    text: typedText(event.text, self.user, names),
+    addressed,
+    uploads,
+    toOthers: othersIn(event.text, [self.user, event.user]),
+    quotes: forwarded && quoteOf(forwarded, names),
+  };
+}
+
+function quoteOf({ author_name: name, ...forwarded }: Forwarded, names: Names): EarlierMessage {
+  return {
+    id: forwarded.ts,
+    name,
+    author: /^[UW]/.test(forwarded.author_id ?? "") ? "person" : "bot",
+    time: timeOf(forwarded.ts),
+    text: readableText(encodedTextOf(forwarded), names),
+    uploads: uploadsOf(forwarded.files),
+  };
 }
 
 export async function readCommand(
@@ -69,7 +139,8 @@ export async function readCommand(
     workspace.sender(command.user_id),
     placeOfCommand(workspace, command),
   ]);
-  const words = typedText(`/${command.text}`, self.user).replace(/^\/\s*\/?/, "");
+  const typed = `/${command.text.replace(/^\s*\/?/, "")}`;
+  const words = typedText(typed, self.user).replace(/^\/\s*/, "");
   return {
     id: command.trigger_id ?? newId(),
     sender,

@@ -3,7 +3,7 @@ import type { Attempt, Bot, Content } from "../../chat/bot.ts";
 import type { DiffFile } from "../../domain/card.ts";
 import type { Log } from "../../domain/log.ts";
 import type { Place } from "../../domain/message.ts";
-import { deliveryError, refusalOf } from "./faults.ts";
+import { deliveryError, refusalOf, type Verb } from "./faults.ts";
 import { NO_UNFURLS, render } from "./render/message.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -25,11 +25,11 @@ const Stored = z.object({
 });
 type Stored = z.infer<typeof Stored>;
 
-/** Lasting messages. A reference to one is `CHANNEL:TS`. */
+/** Messages and files. A reference to one is `CHANNEL:TS`. */
 export function createPosting(
   workspace: Workspace,
   log: Log,
-): Pick<Bot, "post" | "upload" | "edit"> {
+): Pick<Bot, "post" | "upload" | "edit" | "remove"> {
   const { client } = workspace;
 
   async function post(place: Place, content: Content, { tag, triedAt }: Attempt): Promise<string> {
@@ -41,7 +41,7 @@ export function createPosting(
     if (earlier) return earlier;
 
     const { channel, ts } = await client.chat.postMessage({
-      ...render(content, blockId),
+      ...render(content, { blockId, hasLinks: true }),
       ...NO_UNFURLS,
       // Given a user's id, Slack posts in the bot's DM with them.
       channel: place.channel.replace(/^@/, ""),
@@ -73,6 +73,15 @@ export function createPosting(
   async function edit(reference: string, content: Content): Promise<void> {
     const [channel = "", ts = ""] = reference.split(":");
     await client.chat.update({ ...render(content), ...NO_UNFURLS, channel, ts });
+  }
+
+  async function remove(reference: string): Promise<void> {
+    const [channel = "", ts = ""] = reference.split(":");
+    try {
+      await client.chat.delete({ channel, ts });
+    } catch (error) {
+      if (refusalOf(error) !== "message_not_found") throw error;
+    }
   }
 
   /** If Slack will not let the bot read the place, there is none: twice is better than never. */
@@ -117,10 +126,11 @@ export function createPosting(
       upload(place, file, attempt).catch(failed("upload", place.channel)),
     edit: (reference, content) =>
       edit(reference, content).catch(failed("edit", reference.replace(/:.*/, ""))),
+    remove: (reference) => remove(reference).catch(failed("delete", reference.replace(/:.*/, ""))),
   };
 }
 
-function failed(verb: "post" | "upload" | "edit", channel: string) {
+function failed(verb: Verb, channel: string) {
   return (error: unknown): never => {
     throw deliveryError(error, { verb, channel });
   };

@@ -3,6 +3,7 @@ import type { Log } from "../../domain/log.ts";
 import type { Sender } from "../../domain/message.ts";
 import { within } from "./deadline.ts";
 import { reasonOf } from "./faults.ts";
+import { type Directory, openDirectory } from "./names.ts";
 import { type Profile, profileOf, senderOf, User } from "./profile.ts";
 import { remember } from "./remember.ts";
 import { clientOptions } from "./sdk.ts";
@@ -25,6 +26,7 @@ export interface Workspace {
   forget(user: string): void;
   /** Never throws, and leaves out what Slack does not say in time. */
   sender(user: string): Promise<Sender>;
+  names: Directory["names"];
   /** The id of a place's channel, which for `@USER` is that of the bot's DM with them. */
   channelId(channel: string): Promise<string>;
 }
@@ -65,5 +67,12 @@ export function openWorkspace(settings: SlackSettings, log: Log): Workspace {
     return channel.startsWith("@") ? directChannels.get(channel.slice(1)) : channel;
   }
 
-  return { client, self, profile, forget: profiles.forget, sender, channelId };
+  const directory = openDirectory(client, profiles.get);
+
+  function forget(user: string): void {
+    profiles.forget(user);
+    directory.forget(`@${user}`);
+  }
+
+  return { client, self, profile, forget, sender, names: directory.names, channelId };
 }

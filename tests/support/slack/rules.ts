@@ -14,6 +14,12 @@ export interface Part {
   timestamp?: number;
   max_length?: number;
   optional?: boolean;
+  url?: string;
+  label?: Part;
+  initial_value?: string;
+  multiline?: boolean;
+  indent?: number;
+  offset?: number;
 }
 
 export interface Message {
@@ -34,24 +40,25 @@ export interface Modal {
   blocks: Part[];
 }
 
-export type Delivery = "post" | "update" | "ephemeral";
+export type Delivery = "post" | "draft" | "update" | "ephemeral";
 
 const CONTAINERS = [
   "actions",
   "rich_text",
   "rich_text_section",
+  "rich_text_list",
   "rich_text_quote",
   "rich_text_preformatted",
 ];
-const LEAVES = ["text", "date", "emoji", "button"];
+const LEAVES = ["text", "date", "emoji", "button", "header", "divider"];
 const PINGS = ["user", "usergroup", "broadcast"];
 const ADDRESS = /\b(https?|ftp):\/\/\w|\bwww\.\w/i;
 
-function flatten(parts: Part[] = []): Part[] {
+export function flatten(parts: Part[] = []): Part[] {
   return parts.flatMap((part) => [part, ...flatten(part.elements)]);
 }
 
-function textOf({ text = "" }: Part): string {
+export function textOf({ text = "" }: Part): string {
   return typeof text === "string" ? text : textOf(text);
 }
 
@@ -77,7 +84,7 @@ export function findRefusal(message: Message, delivery: Delivery) {
   return why ? { error: "invalid_blocks", why } : undefined;
 }
 
-function findFault(part: Part): string | undefined {
+export function findFault(part: Part): string | undefined {
   const { type, elements = [] } = part;
   // Anything else would pass unchecked, so its rules must be added here before it is used.
   if (![...CONTAINERS, ...LEAVES, ...PINGS, "link"].includes(type)) return `an unknown ${type}`;
@@ -89,6 +96,11 @@ function findFault(part: Part): string | undefined {
   if (!textOf(part).isWellFormed()) return "a lone surrogate";
   if (type === "button" && textOf(part).length > 75) return "a label over 75 characters";
   if ((part.value ?? "").length > 2000) return "a value over 2,000 characters";
+  if (type === "link" && !(part.url && part.url.length <= 3000)) return "a link with no fit address";
+  if ((part.indent ?? 0) > 8 || (part.offset ?? 0) < 0) return "a list out of range";
+  if (type === "rich_text_list" && elements.some((item) => item.type !== "rich_text_section")) {
+    return "a list item that is not a section";
+  }
   if (type === "date" && !Number.isInteger(part.timestamp)) return "a date with no timestamp";
   return undefined;
 }
@@ -98,6 +110,13 @@ export function findModalFault(modal: Modal): string | undefined {
   if (labels.some((label) => textOf(label).length > 24)) return "a label over 24 characters";
   if (modal.private_metadata.length > 3000) return "private_metadata over 3,000 characters";
   if (modal.callback_id.length > 255) return "a callback_id over 255 characters";
+  if (hasRepeats(modal.blocks, "block_id")) return "a repeated block_id";
+  for (const { label, element } of modal.blocks.filter(({ type }) => type === "input")) {
+    const { initial_value: value, max_length: limit = 3000, multiline } = element ?? {};
+    if (!label || textOf(label) === "") return "a field with no label";
+    if (limit > 3000 || (value ?? "").length > limit) return "a field over its length";
+    if (value?.includes("\n") && !multiline) return "a line break in a field of one line";
+  }
   return modal.blocks.length > 100 ? "more than 100 blocks" : undefined;
 }
 
@@ -111,25 +130,34 @@ export function findHazards(message: Message, delivery: Delivery): string[] {
     .filter(({ type }) => type !== "link")
     .filter(({ style }) => typeof style !== "object" || !style.code);
   const allowsUnfurls = message.unfurl_links !== false || message.unfurl_media !== false;
+  const links = parts.filter(({ type, url }) => type === "link" && !url?.includes("/oidc/link/"));
   const hazards = {
     "markup in its text": /[<>]/.test(text),
     "names that Slack would link": message.link_names || message.parse === "full",
     "a mention": parts.some((part) => PINGS.includes(part.type)),
-    "a link": parts.some((part) => part.type === "link" && !part.text?.includes("/oidc/link/")),
+    // Only a new message can be told not to unfurl, and nothing in a draft may be clicked.
+    "a link": delivery !== "post" && links.length > 0,
+    "a link that hides its address": links.some(({ url, text = url }) => ![text, `mailto:${text}`].includes(url)),
     "an address outside code": [text, ...prose.map(textOf)].some((run) => ADDRESS.test(run)),
-    "unfurling left on": delivery === "post" && allowsUnfurls,
+    "unfurling left on": (delivery === "post" || delivery === "draft") && allowsUnfurls,
   };
   return Object.entries(hazards).flatMap(([hazard, isPresent]) => (isPresent ? [hazard] : []));
 }
 
 export function readMessage({ text = "", blocks }: Message) {
   const parts = flatten(blocks);
-  const paragraphs = parts.filter((part) => part.type.startsWith("rich_text_"));
+  const paragraphs = (blocks ?? []).flatMap((block) => (block.type === "rich_text" ? (block.elements ?? []) : []));
   const read = ({ elements = [] }: Part) =>
     elements.map((element) => element.fallback ?? textOf(element)).join("");
+  const readList = ({ elements = [], style, indent = 0, offset = 0 }: Part) =>
+    elements.map((item, index) => {
+      const marker = style === "ordered" ? `${offset + index + 1}.` : "•";
+      return `${"  ".repeat(indent)}${marker} ${read(item)}`;
+    });
+  const lines = paragraphs.flatMap((part) => (part.type === "rich_text_list" ? readList(part) : read(part)));
   const unescaped = text.replaceAll("&lt;", "<").replaceAll("&gt;", ">").replaceAll("&amp;", "&");
   return {
-    text: blocks ? paragraphs.map(read).join("\n") : unescaped,
+    text: blocks ? lines.join("\n") : unescaped,
     code: paragraphs.filter((part) => part.type === "rich_text_preformatted").map(read),
     buttons: new Map(
       parts.flatMap((part) => (part.type === "button" ? [[textOf(part), part]] : [])),

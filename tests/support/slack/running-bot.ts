@@ -5,6 +5,7 @@ import { expect, onTestFinished } from "vitest";
 import { createSlackBot, type SlackSettings } from "../../../src/bots/slack/bot.ts";
 import type { Click, Desk } from "../../../src/chat/bot.ts";
 import type { Card } from "../../../src/domain/card.ts";
+import type { EditForm } from "../../../src/domain/form.ts";
 import type { Log } from "../../../src/domain/log.ts";
 import type { IncomingMessage, Place } from "../../../src/domain/message.ts";
 import { type SlackStandIn, startSlack } from "./stand-in.ts";
@@ -26,6 +27,14 @@ export const CARD: Card = {
     ["Expires ", { time: "2030-01-02T03:04:00Z" }],
   ],
   buttons: ["approve", "reject", "cancel"],
+};
+
+export const FORM: EditForm = {
+  fields: [
+    { id: "f0", label: "path", value: "app.yaml", multiline: false },
+    { id: "f1", label: "content", value: "a: <b>\n  c: &d\n", multiline: true },
+    { id: "f2", label: "note", value: "", multiline: false },
+  ],
 };
 
 export function settingsOf({ env }: SlackStandIn): SlackSettings {
@@ -68,6 +77,8 @@ export async function prepareBot(transport?: TransportName, settings?: Partial<S
       return { accepted: true };
     },
     mayClick: async () => ({ accepted: true }),
+    editForm: async () => ({ accepted: true, form: FORM }),
+    awaiting: async () => ({ cards: [], hasMore: false }),
     audiences: () => ["slack"],
     commands: [],
     suggest: async () => [],

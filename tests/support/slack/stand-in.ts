@@ -2,14 +2,15 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { hostFiles } from "../hosted-files.ts";
-import type { PlatformStandIn, Post, Said, Sent } from "../platform.ts";
+import type { PlatformStandIn, Post } from "../platform.ts";
 import { httpTransport, type Kind, socketTransport, waitFor } from "./transports.ts";
+import { createForms } from "./forms.ts";
+import { createSpeech } from "./speech.ts";
 import { userChanges } from "./users.ts";
 import { serveWebApi } from "./web-api.ts";
 import {
   APP_TOKEN,
   BOT_TOKEN,
-  BOT_USER,
   channelId,
   createWorkspace,
   directId,
@@ -59,10 +60,10 @@ export async function startSlack({ transport = "socket" }: { transport?: "socket
     );
   }
 
-  async function interact(kind: Kind, what: string, build: () => object) {
+  async function interact(kind: Kind, what: string, build: () => object, onResponse?: (response: unknown) => void) {
     await wire.ready();
     const sentAt = Date.now();
-    const outcome = await wire.send(kind, build());
+    const outcome = await wire.send(kind, build(), 0, onResponse);
     if (outcome === "lost") return;
     if (outcome === "refused" || Date.now() - sentAt > 3000) {
       workspace.violations.push(`${what} not acknowledged in 3 s`);
@@ -84,41 +85,6 @@ export async function startSlack({ transport = "socket" }: { transport?: "socket
   function actor(person: string) {
     const { id, team_id } = profileOf(workspace, userId(person));
     return { team: { id: TEAM }, user: { id, team_id } };
-  }
-
-  async function say(said: Said): Promise<Sent> {
-    const { from, channel = "ops", dm = false, mention = !dm } = said;
-    const stored = {
-      channel: idOf(dm ? `@${from}` : channel),
-      ts: workspace.newTs(),
-      thread_ts: said.thread || undefined,
-      user: userId(from),
-      text: (mention ? `<@${BOT_USER}> ` : "") + encode(said.text),
-    };
-    const { file } = said;
-    const attached = file && {
-      files: [{ name: file.name, url_private: hosted.add(workspace.url, file) }],
-    };
-    workspace.messages.push(stored);
-    const message = {
-      ...stored,
-      ...attached,
-      type: "message",
-      channel_type: dm ? "im" : "channel",
-    };
-    const twin = mention ? { ...stored, ...attached, type: "app_mention" } : message;
-    const copies = [envelopeOf(message), envelopeOf(twin)] as const;
-    await deliver(mention ? [...copies] : [copies[0]]);
-
-    const edited = { user: stored.user, ts: workspace.newTs() };
-    const change = { subtype: "message_changed", channel: stored.channel, message, ts: edited.ts };
-    const edit = mention ? { ...twin, edited } : { type: "message", ...change };
-    return {
-      thread: stored.thread_ts ?? (dm ? "" : stored.ts),
-      async repeatFourWays() {
-        await Promise.all([deliver([...copies], 1), deliver([twin, edit].map(envelopeOf))]);
-      },
-    };
   }
 
   function slash(from: string, text: string, channel = "ops") {
@@ -145,21 +111,6 @@ export async function startSlack({ transport = "socket" }: { transport?: "socket
     }));
   }
 
-  async function submitReason(from: string, reason: string) {
-    const modal = await waitFor(`a form for ${from}`, () => workspace.modals.get(userId(from)));
-    workspace.modals.delete(userId(from));
-    const input = modal.blocks.find((block) => block.type === "input");
-    if (!input?.element) throw new Error("The form has no field.");
-    if (reason === "" && !input.optional) throw new Error("The form insists on a reason.");
-    const value = reason.slice(0, input.element.max_length) || null;
-    const field = { [`${input.element.action_id}`]: { type: input.element.type, value } };
-    await interact("interactive", "form", () => ({
-      type: "view_submission",
-      ...actor(from),
-      view: { ...modal, state: { values: { [`${input.block_id}`]: field } } },
-    }));
-  }
-
   const secret: Record<string, string> =
     transport === "socket"
       ? { SLACK_APP_TOKEN: APP_TOKEN }
@@ -176,10 +127,15 @@ export async function startSlack({ transport = "socket" }: { transport?: "socket
     account: (person) => `slack:${userId(person)}`,
     mention: (person) => `<@${userId(person)}>`,
     channel: (name) => `slack:${channelId(name)}`,
-    say,
+    ...createSpeech({ workspace, hosted, envelopeOf, deliver }),
     slash,
     click,
-    submitReason,
+    ...createForms(workspace, (from, view, onResponse) => {
+      const submission = () => ({ type: "view_submission", ...actor(from), view });
+      return interact("interactive", "form", submission, onResponse);
+    }),
+    workingIn: workspace.workingIn,
+    drafts: workspace.drafts,
     posts: workspace.posts,
     whispersTo: (person) =>
       workspace.whispers.filter(({ user }) => user === userId(person)).map(({ text }) => text),
@@ -208,6 +164,14 @@ export async function startSlack({ transport = "socket" }: { transport?: "socket
     ...userChanges(workspace, (event) => deliver([envelopeOf(event)])),
     workspace,
     sockets,
+    /** Opens a person's Home tab, and waits for what it then shows. */
+    async openHome(person: string) {
+      const user = userId(person);
+      workspace.homes.delete(user);
+      const event = { type: "app_home_opened", user, channel: directId(person), tab: "home" };
+      await deliver([envelopeOf(event)]);
+      return waitFor(`${person}'s Home tab`, () => workspace.homes.get(user));
+    },
     /** Sends one event exactly as given, and says what became of it. */
     sendEvent: (event: object) => wire.send("events_api", envelopeOf(event)),
   };

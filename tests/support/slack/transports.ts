@@ -11,11 +11,14 @@ export type Kind = "events_api" | "interactive" | "slash_commands";
 /** `lost`: the connection ended first. `refused`: an error status, or no answer at all. */
 export type Outcome = "acknowledged" | "refused" | "lost";
 
+/** Takes what an acknowledgement carried, if anything. */
+type OnResponse = (response: unknown) => void;
+
 export interface Transport {
   connect(saysoUrl: string): Promise<void>;
   /** Waits out a reconnection, so that `send` can start at once. */
   ready(): Promise<unknown>;
-  send(kind: Kind, payload: object, retry?: number): Promise<Outcome>;
+  send(kind: Kind, payload: object, retry?: number, onResponse?: OnResponse): Promise<Outcome>;
 }
 
 export async function waitFor<T>(what: string, look: () => T | Promise<T>) {
@@ -30,12 +33,13 @@ export async function waitFor<T>(what: string, look: () => T | Promise<T>) {
 
 export function socketTransport(server: Server) {
   const sockets = new WebSocketServer({ server });
-  const awaited = new Map<string, (outcome: Outcome) => void>();
+  const awaited = new Map<string, (outcome: Outcome, response?: unknown) => void>();
 
   sockets.on("connection", (socket) => {
     socket.on("error", () => socket.terminate());
     socket.on("message", (frame) => {
-      awaited.get(JSON.parse(String(frame)).envelope_id)?.("acknowledged");
+      const { envelope_id: id, payload } = JSON.parse(String(frame));
+      awaited.get(id)?.("acknowledged", payload);
     });
     socket.setMaxListeners(0);
     socket.send(JSON.stringify({ type: "hello" }));
@@ -53,13 +57,14 @@ export function socketTransport(server: Server) {
     });
   }
 
-  async function send(type: Kind, payload: object, retry = 0): Promise<Outcome> {
+  async function send(type: Kind, payload: object, retry = 0, onResponse?: OnResponse): Promise<Outcome> {
     const socket = await ready();
     const id = randomUUID();
     return new Promise((resolve) => {
       const timer = setTimeout(() => settle("refused"), PATIENCE_MS);
       const lose = () => settle("lost");
-      function settle(outcome: Outcome) {
+      function settle(outcome: Outcome, response?: unknown) {
+        if (response) onResponse?.(response);
         clearTimeout(timer);
         socket.off("close", lose);
         awaited.delete(id);
@@ -97,7 +102,7 @@ export function signedHeaders(body: string, secret = SIGNING_SECRET, at = new Da
 export function httpTransport(): Transport {
   let url: URL | undefined;
 
-  async function send(kind: Kind, payload: object, retry = 0): Promise<Outcome> {
+  async function send(kind: Kind, payload: object, retry = 0, onResponse?: OnResponse): Promise<Outcome> {
     if (!url) throw new Error("Call connect() before sending Sayso anything.");
     const json = JSON.stringify(payload);
     const isEvent = kind === "events_api";
@@ -112,7 +117,8 @@ export function httpTransport(): Transport {
     const signal = AbortSignal.timeout(PATIENCE_MS);
     try {
       const response = await fetch(url, { method: "POST", headers, body, signal });
-      await response.text();
+      const text = await response.text();
+      if (text.startsWith("{")) onResponse?.(JSON.parse(text));
       return response.ok ? "acknowledged" : "refused";
     } catch {
       return signal.aborted ? "refused" : "lost";

@@ -1,21 +1,19 @@
-import type { Form } from "./methods.ts";
+import type { Form } from "./requests.ts";
 import { profileOf, type UserChange, userId, type Workspace } from "./workspace.ts";
 
 // Smaller than any page that a client asks for, so that paging is exercised.
 const PAGE_SIZE = 2;
 
 /** `users.list` gives those who have been looked up or changed, since no others are known. */
-export function userMethods(workspace: Workspace, need: (scope: string) => void) {
+export function userMethods(workspace: Workspace) {
   const lookedUp = new Set<string>();
   return {
     "users.info": ({ user = "" }: Form) => {
-      need("users:read");
       lookedUp.add(user);
       return { user: profileOf(workspace, user) };
     },
 
     "users.list": ({ cursor }: Form) => {
-      need("users:read");
       const ids = [...new Set([...lookedUp, ...workspace.changes.keys()])];
       const start = Number(cursor ?? 0);
       const end = start + PAGE_SIZE;

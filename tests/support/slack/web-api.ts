@@ -1,14 +1,16 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { SCOPES } from "../../../src/bots/slack/manifest.ts";
-import { createMethods, inspect, Refused } from "./methods.ts";
+import { createMethods } from "./methods.ts";
+import { inspect, Refused } from "./requests.ts";
+import { METHOD_SCOPES } from "./scopes.ts";
 import { APP_TOKEN, BOT_TOKEN, type Workspace } from "./workspace.ts";
 
 const MAKES_A_MESSAGE = ["chat.postMessage", "files.completeUploadExternal"];
 
 /** Serves the Web API, upload URLs and response URLs, as for an app made from the manifest. */
 export function serveWebApi(workspace: Workspace): RequestListener {
-  const granted = () =>
+  const granted = (): string[] =>
     SCOPES.map(({ name }) => name).filter((name) => !workspace.withheldScopes.has(name));
   const methods = createMethods(workspace, granted);
 
@@ -21,7 +23,14 @@ export function serveWebApi(workspace: Workspace): RequestListener {
     if ((token === APP_TOKEN) !== (name === "apps.connections.open")) {
       throw new Refused("not_allowed_token_type");
     }
-    if (!method) throw new Refused("unknown_method");
+    const scopes = METHOD_SCOPES[name];
+    if (!method || !scopes) {
+      workspace.violations.push(`a call of ${name}, whose rules and scopes are not known here`);
+      throw new Refused("unknown_method");
+    }
+    if (scopes.length > 0 && !scopes.some((scope) => granted().includes(scope))) {
+      throw new Refused("missing_scope");
+    }
     if (failure) throw new Refused(failure);
     return method(Object.fromEntries(new URLSearchParams(body.toString())));
   }
@@ -33,6 +42,9 @@ export function serveWebApi(workspace: Workspace): RequestListener {
       response.writeHead(429, { "retry-after": String(next.retryAfter) });
       next.retryAfter = undefined;
       return response.end('{"ok":false,"error":"ratelimited"}');
+    }
+    if (workspace.failures.get(name) === "ratelimited") {
+      return response.writeHead(429, { "retry-after": "60" }).end('{"ok":false}');
     }
     const result = answer(name, request.headers.authorization, body);
     if (next.loseResponse && MAKES_A_MESSAGE.includes(name)) {

@@ -1,4 +1,4 @@
-import type { Post } from "../platform.ts";
+import type { PlatformStandIn, Post } from "../platform.ts";
 import type { Modal, Part } from "./rules.ts";
 
 export const TEAM = "T0HOME";
@@ -18,13 +18,18 @@ export interface Stored {
   channel: string;
   ts: string;
   thread_ts?: string;
-  user: string;
+  user?: string;
+  subtype?: string;
+  username?: string;
+  attachments?: object[];
   bot_id?: string;
   text?: string;
   blocks?: Part[];
   metadata?: unknown;
-  files?: { id: string; name: string }[];
+  files?: { id: string; name: string; url_private?: string; mimetype?: string }[];
 }
+
+type Draft = PlatformStandIn["drafts"][number];
 
 export interface UserChange {
   deleted?: boolean;
@@ -40,6 +45,14 @@ export function createWorkspace() {
     url: "",
     messages: [] as Stored[],
     posts: [] as Post[],
+    drafts: [] as Draft[],
+    /** By ts, the drafts that have not become a reply or been deleted. */
+    openDrafts: new Map<string, { draft: Draft; post: Post }>(),
+    workingIn: [] as string[],
+    /** The statuses and reactions that show now. */
+    signs: new Set<string>(),
+    /** By user id, what their Home tab shows. */
+    homes: new Map<string, { text: string; links: string[]; buttons: string[] }>(),
     whispers: [] as { user: string; thread?: string; text: string }[],
     violations: [] as string[],
     /** The name of each Web API method that was called. */
@@ -54,7 +67,7 @@ export function createWorkspace() {
     changes: new Map<string, UserChange>(),
     revokedChannels: new Set<string>(),
     withheldScopes: new Set<string>(),
-    /** By method, an error to answer with. */
+    /** By method, an error to answer with. `ratelimited` comes as HTTP 429. */
     failures: new Map<string, string>(),
     next: { loseResponse: false, retryAfter: undefined as number | undefined },
     newId: (prefix: string) => `${prefix}${++count}`,
@@ -88,7 +101,8 @@ export function encode(text: string, { labelled = false } = {}): string {
     .replaceAll("<", "&lt;")
     .replaceAll(">", "&gt;")
     .replace(/&lt;@(U0[A-Z]+)&gt;/g, (_token, id) => mention(id))
+    .replace(/&lt;#(C0[A-Z]+)&gt;/g, "<#$1|>")
     .replace(/(?<=^|\s)[\w.+-]+@[\w-]+\.[\w.]*\w/g, "<mailto:$&|$&>")
-    .replace(/\bhttps?:\/\/[\w./?=%-]*[\w/]/g, "<$&>")
+    .replace(/\bhttps?:\/\/(?:[\w./?=%#:-]|&amp;)*[\w/]/g, "<$&>")
     .replace(/(?<=^|\s)@(here|channel|everyone)\b/g, "<!$1>");
 }

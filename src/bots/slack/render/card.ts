@@ -33,6 +33,7 @@ const LAST_FACT_ROOM = 2000;
 /** Facts take the room first, but leave this much, so that some of the steps always show. */
 const ROOM_FOR_STEPS = 800;
 const ROOM_FOR_COUNT = 100;
+const SUMMARY_ROOM = 1000;
 
 /** The diff and the buttons are always whole. Facts, then steps, share the room that is left. */
 export function renderCard(card: Card): { paragraphs: Paragraph[]; actions: types.ActionsBlock[] } {
@@ -53,6 +54,13 @@ export function renderCard(card: Card): { paragraphs: Paragraph[]; actions: type
     ...section(facts.map(inlinesOf)),
   ];
   return { paragraphs, actions };
+}
+
+/** A few lines that stand for the card in a list. */
+export function summaryOf({ steps, facts }: Card): Line[] {
+  const [first, last] = [facts.slice(0, 1), facts.slice(1).slice(-1)];
+  const ends = [...first, ...last].map((fact) => shortenToSize(fact, SUMMARY_ROOM));
+  return [...fit(steps, SUMMARY_ROOM, "step"), ...ends];
 }
 
 function actionsOf({ buttons, proposal, version }: Card): types.ActionsBlock[] {

@@ -16,7 +16,7 @@ import {
  * documented, and defusing those beforehand would alter code.
  */
 
-const PAGE_LENGTH = 3000;
+export const PAGE_LENGTH = 3000;
 
 const OPENING_FENCE = /^( *)(`{3,}(?=[^`]*$)|~{3,})/;
 const HEADING = /^ {0,3}#{1,6} +/;
