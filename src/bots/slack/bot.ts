@@ -6,9 +6,8 @@ import type { Log } from "../../domain/log.ts";
 import { type CatchingUp, startCatchingUp } from "./catch-up.ts";
 import { createIntake, type EventIntake } from "./events.ts";
 import { fileHostOf } from "./file-host.ts";
-import { createPosting } from "./posting.ts";
 import { readHistory } from "./history.ts";
-import { createWorkingSign } from "./working.ts";
+import { createPosting } from "./posting.ts";
 import { hasAddress, split } from "./render/message.ts";
 import { createRoster } from "./roster.ts";
 import type { SlackSettings } from "./settings.ts";
@@ -16,6 +15,7 @@ import { listenForRequests } from "./signed-requests.ts";
 import { createSockets, type Sockets } from "./socket.ts";
 import { NO_TRANSPORT, tokenError } from "./tokens.ts";
 import { listenerOf, tell } from "./whisper.ts";
+import { createWorkingSign } from "./working.ts";
 import { openWorkspace } from "./workspace.ts";
 
 export type { SlackSettings };

@@ -42,7 +42,11 @@ export function slackManifest({ publicUrl }: { publicUrl?: string }): object {
     },
     features: {
       bot_user: { display_name: "Sayso", always_online: true },
-      app_home: { home_tab_enabled: true, messages_tab_enabled: true, messages_tab_read_only_enabled: false },
+      app_home: {
+        home_tab_enabled: true,
+        messages_tab_enabled: true,
+        messages_tab_read_only_enabled: false,
+      },
       slash_commands: [
         {
           command: "/sayso",

@@ -4,7 +4,14 @@ import type { EarlierMessage, IncomingMessage, Place } from "../../domain/messag
 import { encodedTextOf } from "./block-text.ts";
 import { within } from "./deadline.ts";
 import { isTimestamp, timeOf } from "./timestamp.ts";
-import { mentions, type Names, othersIn, readableText, typedText, unnamedIn } from "./typed-text.ts";
+import {
+  mentions,
+  type Names,
+  othersIn,
+  readableText,
+  typedText,
+  unnamedIn,
+} from "./typed-text.ts";
 import { Files, uploadsOf } from "./uploads.ts";
 import { LOOKUP_DEADLINE_MS, type Workspace } from "./workspace.ts";
 

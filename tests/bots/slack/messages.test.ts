@@ -13,7 +13,7 @@ describe.each(TRANSPORTS)("over %s", (transport) => {
     await sent.repeatFourWays();
 
     const place = { ...OPS, thread: sent.thread };
-    const message = { id: sent.thread, sender: ANA, place, text, addressed: true };
+    const message = { id: sent.thread, sender: ANA, place, text, addressed: true, toOthers: [] };
     expect(messages).toEqual(Array(5).fill(message));
     expect(slack.workspace.calls.filter((call) => call === "users.info")).toHaveLength(1);
   });

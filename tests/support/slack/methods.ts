@@ -3,7 +3,15 @@ import { type Form, Refused, reach, store } from "./requests.ts";
 import { HISTORY_SCOPES } from "./scopes.ts";
 import { userMethods } from "./users.ts";
 import { viewMethods } from "./view-methods.ts";
-import { BOT_ID, BOT_USER, directId, nameOf, type Stored, TEAM, type Workspace } from "./workspace.ts";
+import {
+  BOT_ID,
+  BOT_USER,
+  directId,
+  nameOf,
+  type Stored,
+  TEAM,
+  type Workspace,
+} from "./workspace.ts";
 
 // Smaller than any page that a client asks for, so that paging is exercised.
 const PAGE_SIZE = 15;
@@ -12,7 +20,8 @@ const PAGE_SIZE = 15;
 export function createMethods(workspace: Workspace, granted: () => string[]) {
   function list(form: Form, matches: (message: Stored) => boolean, newestFirst: boolean) {
     const channel = reach(workspace, form.channel);
-    if (!granted().includes(HISTORY_SCOPES[channel.charAt(0)] ?? "")) throw new Refused("missing_scope");
+    if (!granted().includes(HISTORY_SCOPES[channel.charAt(0)] ?? ""))
+      throw new Refused("missing_scope");
     const isInRange = ({ ts }: Stored) =>
       Number(ts) > Number(form.oldest ?? 0) && Number(ts) < Number(form.latest ?? Infinity);
     const all = workspace.messages

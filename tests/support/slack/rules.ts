@@ -96,7 +96,8 @@ export function findFault(part: Part): string | undefined {
   if (!textOf(part).isWellFormed()) return "a lone surrogate";
   if (type === "button" && textOf(part).length > 75) return "a label over 75 characters";
   if ((part.value ?? "").length > 2000) return "a value over 2,000 characters";
-  if (type === "link" && !(part.url && part.url.length <= 3000)) return "a link with no fit address";
+  if (type === "link" && !(part.url && part.url.length <= 3000))
+    return "a link with no fit address";
   if ((part.indent ?? 0) > 8 || (part.offset ?? 0) < 0) return "a list out of range";
   if (type === "rich_text_list" && elements.some((item) => item.type !== "rich_text_section")) {
     return "a list item that is not a section";
@@ -137,7 +138,9 @@ export function findHazards(message: Message, delivery: Delivery): string[] {
     "a mention": parts.some((part) => PINGS.includes(part.type)),
     // Only a new message can be told not to unfurl, and nothing in a draft may be clicked.
     "a link": delivery !== "post" && links.length > 0,
-    "a link that hides its address": links.some(({ url, text = url }) => ![text, `mailto:${text}`].includes(url)),
+    "a link that hides its address": links.some(
+      ({ url, text = url }) => ![text, `mailto:${text}`].includes(url),
+    ),
     "an address outside code": [text, ...prose.map(textOf)].some((run) => ADDRESS.test(run)),
     "unfurling left on": (delivery === "post" || delivery === "draft") && allowsUnfurls,
   };
@@ -146,7 +149,9 @@ export function findHazards(message: Message, delivery: Delivery): string[] {
 
 export function readMessage({ text = "", blocks }: Message) {
   const parts = flatten(blocks);
-  const paragraphs = (blocks ?? []).flatMap((block) => (block.type === "rich_text" ? (block.elements ?? []) : []));
+  const paragraphs = (blocks ?? []).flatMap((block) =>
+    block.type === "rich_text" ? (block.elements ?? []) : [],
+  );
   const read = ({ elements = [] }: Part) =>
     elements.map((element) => element.fallback ?? textOf(element)).join("");
   const readList = ({ elements = [], style, indent = 0, offset = 0 }: Part) =>
@@ -154,7 +159,9 @@ export function readMessage({ text = "", blocks }: Message) {
       const marker = style === "ordered" ? `${offset + index + 1}.` : "•";
       return `${"  ".repeat(indent)}${marker} ${read(item)}`;
     });
-  const lines = paragraphs.flatMap((part) => (part.type === "rich_text_list" ? readList(part) : read(part)));
+  const lines = paragraphs.flatMap((part) =>
+    part.type === "rich_text_list" ? readList(part) : read(part),
+  );
   const unescaped = text.replaceAll("&lt;", "<").replaceAll("&gt;", ">").replaceAll("&amp;", "&");
   return {
     text: blocks ? lines.join("\n") : unescaped,

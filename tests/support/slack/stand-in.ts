@@ -3,9 +3,9 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { hostFiles } from "../hosted-files.ts";
 import type { PlatformStandIn, Post } from "../platform.ts";
-import { httpTransport, type Kind, socketTransport, waitFor } from "./transports.ts";
 import { createForms } from "./forms.ts";
 import { createSpeech } from "./speech.ts";
+import { httpTransport, type Kind, socketTransport, waitFor } from "./transports.ts";
 import { userChanges } from "./users.ts";
 import { serveWebApi } from "./web-api.ts";
 import {
@@ -60,7 +60,12 @@ export async function startSlack({ transport = "socket" }: { transport?: "socket
     );
   }
 
-  async function interact(kind: Kind, what: string, build: () => object, onResponse?: (response: unknown) => void) {
+  async function interact(
+    kind: Kind,
+    what: string,
+    build: () => object,
+    onResponse?: (response: unknown) => void,
+  ) {
     await wire.ready();
     const sentAt = Date.now();
     const outcome = await wire.send(kind, build(), 0, onResponse);

@@ -57,7 +57,12 @@ export function socketTransport(server: Server) {
     });
   }
 
-  async function send(type: Kind, payload: object, retry = 0, onResponse?: OnResponse): Promise<Outcome> {
+  async function send(
+    type: Kind,
+    payload: object,
+    retry = 0,
+    onResponse?: OnResponse,
+  ): Promise<Outcome> {
     const socket = await ready();
     const id = randomUUID();
     return new Promise((resolve) => {
@@ -102,7 +107,12 @@ export function signedHeaders(body: string, secret = SIGNING_SECRET, at = new Da
 export function httpTransport(): Transport {
   let url: URL | undefined;
 
-  async function send(kind: Kind, payload: object, retry = 0, onResponse?: OnResponse): Promise<Outcome> {
+  async function send(
+    kind: Kind,
+    payload: object,
+    retry = 0,
+    onResponse?: OnResponse,
+  ): Promise<Outcome> {
     if (!url) throw new Error("Call connect() before sending Sayso anything.");
     const json = JSON.stringify(payload);
     const isEvent = kind === "events_api";

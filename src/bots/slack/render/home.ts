@@ -30,7 +30,9 @@ const NOTHING_WAITS: Line[] = [
 ];
 
 export const FAILED_HOME = homeOf([
-  textOf([["Sayso hit an error and could not make the list. Open this tab again, or run ", PENDING]]),
+  textOf([
+    ["Sayso hit an error and could not make the list. Open this tab again, or run ", PENDING],
+  ]),
 ]);
 
 /** It has no buttons: a vote is cast on the card, under the diff. */
@@ -61,5 +63,8 @@ function entryOf({ project, card, link }: Listed): types.RichTextBlock {
   const way: Inline[] = link
     ? [{ type: "link", url: link, text: "Open the card" }]
     : inlinesOf(["To find its card, run ", PENDING]);
-  return { type: "rich_text", elements: section([heading, ...summaryOf(card).map(inlinesOf), way]) };
+  return {
+    type: "rich_text",
+    elements: section([heading, ...summaryOf(card).map(inlinesOf), way]),
+  };
 }

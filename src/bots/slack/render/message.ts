@@ -69,7 +69,10 @@ function renderDraft({ markdown, step }: Draft, blockId?: string) {
   return { text: fallbackOf([...elements, ...footer]), blocks };
 }
 
-function layOut(content: Exclude<Content, Draft>): { paragraphs: Paragraph[]; actions?: types.ActionsBlock[] } {
+function layOut(content: Exclude<Content, Draft>): {
+  paragraphs: Paragraph[];
+  actions?: types.ActionsBlock[];
+} {
   if (content.kind === "card") return renderCard(content.card);
   if (content.kind === "notice") return { paragraphs: renderNotice(content.notice) };
   return { paragraphs: renderReply(content.markdown) };
