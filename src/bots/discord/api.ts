@@ -60,6 +60,7 @@ export interface Api {
   create(route: RouteLike, request: RequestData): Promise<string>;
   post(route: RouteLike, request: RequestData): Promise<void>;
   patch(route: RouteLike, request: RequestData): Promise<void>;
+  delete(route: RouteLike): Promise<void>;
 }
 
 export const Identified = z.object({ id: z.string() });
@@ -115,6 +116,9 @@ export function createApi(settings: DiscordSettings, persistence: keyof typeof P
     },
     async patch(fullRoute, request) {
       await send({ ...request, fullRoute, method: RequestMethod.Patch }, z.unknown());
+    },
+    async delete(fullRoute) {
+      await send({ fullRoute, method: RequestMethod.Delete }, z.unknown());
     },
   };
 }

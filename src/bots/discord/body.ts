@@ -1,6 +1,7 @@
 import { MessageFlags } from "discord.js";
 import type { Content } from "../../chat/bot.ts";
 import { type ButtonRow, renderButtons, renderCard } from "./card.ts";
+import { renderDraft } from "./draft.ts";
 import { renderText } from "./text.ts";
 
 export interface MessageBody {
@@ -21,7 +22,7 @@ export function ephemeralBody(content: string): MessageBody {
 }
 
 export function bodyOf(content: Content): MessageBody {
-  if (content.kind === "draft") return bodyOf({ ...content, kind: "reply" });
+  if (content.kind === "draft") return quietBody(renderDraft(content));
   if (content.kind !== "card") return quietBody(renderText(content));
   return { ...quietBody(renderCard(content.card)), components: renderButtons(content.card) };
 }

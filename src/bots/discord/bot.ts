@@ -5,15 +5,18 @@ import { download } from "../../chat/download.ts";
 import { type Log, withNewRequestId } from "../../domain/log.ts";
 import { createApi, type DiscordSettings } from "./api.ts";
 import { handleAutocomplete } from "./autocomplete.ts";
-import { type ClickContext, handleButton, handleReason } from "./clicks.ts";
+import { type ClickContext, handleButton, handleSubmission } from "./clicks.ts";
 import { createCommands } from "./commands.ts";
 import { within } from "./deadline.ts";
 import { createDelivery } from "./delivery.ts";
+import { DRAFT_PACE } from "./draft.ts";
 import { createGateway, type Gateway } from "./gateway.ts";
+import { createHistory } from "./history.ts";
 import { createMessageHandler } from "./messages.ts";
 import { registerCommand } from "./registration.ts";
 import { createSenders } from "./senders.ts";
 import { splitText } from "./text.ts";
+import { createTyping } from "./typing.ts";
 import { createWhisper } from "./whisper.ts";
 
 export type { DiscordSettings };
@@ -25,7 +28,8 @@ const FILE_HOST = "https://cdn.discordapp.com";
 export function createDiscordBot(settings: DiscordSettings, log: Log): Bot {
   const once = createApi(settings, "once");
   const patient = createApi(settings, "patient");
-  const { post, upload, edit } = createDelivery(once);
+  const delivery = createDelivery(once);
+  const { post, upload, edit, remove } = delivery;
   const commands = createCommands(patient, log);
   const whisper = createWhisper(createDelivery(patient), commands, log);
   // An attachment's address is signed, so no token goes with it.
@@ -54,7 +58,7 @@ export function createDiscordBot(settings: DiscordSettings, log: Log): Bot {
       case InteractionType.MessageComponent:
         return handleButton(context, interaction);
       case InteractionType.ModalSubmit:
-        return handleReason(context, interaction);
+        return handleSubmission(context, interaction);
     }
   }
 
@@ -97,11 +101,15 @@ export function createDiscordBot(settings: DiscordSettings, log: Log): Bot {
     post,
     upload,
     edit,
-    remove: async () => {},
-    mayReplaceDraft: () => false,
-    draftPace: { everyMs: 1000, perMinute: 0 },
-    showWorking: () => {},
-    history: async () => ({ problem: "Earlier messages cannot be read here." }),
+    remove,
+    // An edit suppresses embeds, as a post does.
+    mayReplaceDraft: () => true,
+    draftPace: DRAFT_PACE,
+    showWorking: createTyping(once, delivery, log),
+    history: createHistory(once, delivery, () => ({
+      self: running?.gateway.identityIn(undefined).user,
+      nameOf: (id) => running?.gateway.nameOf(id),
+    })),
     download: ({ url }, limits) => download(url, fileHost, limits),
     whisper,
   };

@@ -1,19 +1,17 @@
 import {
   type APIInteraction,
   type APIMessageComponentInteraction,
-  type APIModalInteractionResponse,
   type APIModalSubmitInteraction,
-  ComponentType,
   InteractionResponseType,
-  TextInputStyle,
 } from "discord.js";
-import type { ClickAnswer, Desk } from "../../chat/bot.ts";
-import { decodePress, encodePress, type Press, REASON_LIMIT } from "../../domain/card.ts";
+import type { Click, ClickAnswer, Desk, RefusedClick } from "../../chat/bot.ts";
+import { decodePress, type Press, REASON_LIMIT } from "../../domain/card.ts";
 import type { Log } from "../../domain/log.ts";
 import { prefixOf } from "../../domain/text.ts";
 import type { Api } from "./api.ts";
 import { ephemeralBody } from "./body.ts";
 import { ACKNOWLEDGE_WITHIN_MS, LATE, within } from "./deadline.ts";
+import { editModal, reasonModal, valuesIn } from "./modals.ts";
 import { authorOf, followUp, respond } from "./responses.ts";
 import type { DescribeSender } from "./senders.ts";
 import { renderPages } from "./text.ts";
@@ -25,9 +23,14 @@ export interface ClickContext {
   log: Log;
 }
 
-const NOT_RECORDED: ClickAnswer = {
+const NOT_RECORDED: RefusedClick = {
   accepted: false,
   notice: [["Sayso could not record your click. If the card does not change, click again."]],
+};
+
+const NOT_OPENED: RefusedClick = {
+  accepted: false,
+  notice: [["Sayso could not open the form in time. Click Edit again."]],
 };
 
 export async function handleButton(
@@ -37,29 +40,62 @@ export async function handleButton(
   const press = decodePress(interaction.data.custom_id);
   if (!press) return;
   if (press.button === "reject") return askForReason(context, interaction, press);
+  if (press.button === "edit") return openForm(context, interaction, press);
   await acknowledge(context, interaction, ask(context, "click", { interaction, press }));
 }
 
-export async function handleReason(context: ClickContext, interaction: APIModalSubmitInteraction) {
+export async function handleSubmission(
+  context: ClickContext,
+  interaction: APIModalSubmitInteraction,
+) {
   const press = decodePress(interaction.data.custom_id);
-  if (press?.button !== "reject") return;
-  const reason = reasonIn(interaction);
-  await acknowledge(context, interaction, ask(context, "click", { interaction, press, reason }));
+  if (press?.button !== "reject" && press?.button !== "edit") return;
+  const values = valuesIn(interaction);
+  const reason = prefixOf(values.reason?.trim() ?? "", REASON_LIMIT);
+  const rejection = reason ? { ...press, reason } : press;
+  const filled = press.button === "edit" ? { ...press, values } : rejection;
+  await acknowledge(context, interaction, ask(context, "click", { interaction, press: filled }));
+}
+
+interface Asking {
+  interaction: APIInteraction;
+  press: Omit<Click, "sender">;
+}
+
+function ask(context: ClickContext, question: "click" | "mayClick", asking: Asking) {
+  return consult(context, asking, (click) => context.desk[question](click));
 }
 
 /** Never rejects: a failure becomes an answer for the person who clicked. */
-async function ask(
-  { desk, describeSender, log }: ClickContext,
-  question: "click" | "mayClick",
-  { interaction, press, reason }: { interaction: APIInteraction; press: Press; reason?: string },
-): Promise<ClickAnswer> {
+async function consult<Answer>(
+  { describeSender, log }: ClickContext,
+  { interaction, press }: Asking,
+  question: (click: Click) => Promise<Answer>,
+): Promise<Answer | RefusedClick> {
   try {
-    const sender = await describeSender(authorOf(interaction));
-    return await desk[question]({ ...press, sender, ...(reason ? { reason } : {}) });
+    return await question({ ...press, sender: await describeSender(authorOf(interaction)) });
   } catch (err) {
     log.error({ err, proposal: press.proposal }, "Could not record a click from Discord");
     return NOT_RECORDED;
   }
+}
+
+async function openForm(context: ClickContext, interaction: APIInteraction, press: Press) {
+  const { api, desk, log } = context;
+  const answer = consult(context, { interaction, press }, (click) => desk.editForm(click));
+  const prompt = await within(ACKNOWLEDGE_WITHIN_MS, answer);
+  if (prompt !== LATE && !prompt.accepted) return answerNow(api, interaction, prompt);
+
+  if (prompt !== LATE) {
+    try {
+      return await respond(api, interaction, editModal(press, prompt.form));
+    } catch (err) {
+      log.warn({ err, proposal: press.proposal }, "Could not open a form on Discord");
+    }
+  }
+  // A modal can only be the first response.
+  const refusal = answer.then((late) => (late.accepted ? NOT_OPENED : late));
+  await answerLater(context, interaction, refusal);
 }
 
 async function askForReason(context: ClickContext, interaction: APIInteraction, press: Press) {
@@ -117,30 +153,4 @@ function deferUpdate(api: Api, interaction: APIInteraction): Promise<void> {
 
 function pagesOf(answer: ClickAnswer): string[] {
   return answer.accepted ? [] : renderPages(answer.notice);
-}
-
-/** The modal carries its press, so any process can take the submission. */
-function reasonModal(press: Press): APIModalInteractionResponse {
-  const input = {
-    type: ComponentType.TextInput,
-    custom_id: "reason",
-    label: "Why? (optional)",
-    style: TextInputStyle.Paragraph,
-    required: false,
-    max_length: REASON_LIMIT,
-  } as const;
-  return {
-    type: InteractionResponseType.Modal,
-    data: {
-      custom_id: encodePress(press),
-      title: "Reject this change",
-      components: [{ type: ComponentType.ActionRow, components: [input] }],
-    },
-  };
-}
-
-function reasonIn({ data }: APIModalSubmitInteraction): string {
-  const [row] = data.components;
-  const typed = row?.type === ComponentType.ActionRow ? row.components[0]?.value : undefined;
-  return prefixOf(typed?.trim() ?? "", REASON_LIMIT);
 }

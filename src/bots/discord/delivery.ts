@@ -4,9 +4,9 @@ import type { Place } from "../../domain/message.ts";
 import { oneLine } from "../../domain/text.ts";
 import { type Api, hasCode, isRefusal } from "./api.ts";
 import { bodyOf, type MessageBody, quietBody } from "./body.ts";
+import { findEarlierCopy } from "./earlier-copy.ts";
 import { createExpiringMap } from "./expiring.ts";
 import { toDeliveryError } from "./faults.ts";
-import { findEarlierCopy } from "./history.ts";
 
 /** Discord remembers a nonce for "a few minutes". */
 const NONCE_TRUSTED_MS = 60_000;
@@ -20,7 +20,9 @@ interface Outgoing {
   replyTo?: { message_id: string; fail_if_not_exists: boolean };
 }
 
-export interface Delivery extends Pick<Bot, "post" | "upload" | "edit"> {
+export interface Delivery extends Pick<Bot, "post" | "upload" | "edit" | "remove"> {
+  /** The id of a place's channel, which for `@USER` is looked up. */
+  channelOf(place: Place): Promise<string>;
   /** Posts a message as given, and returns its reference. */
   send(place: Place, outgoing: Outgoing): Promise<string>;
 }
@@ -55,6 +57,7 @@ export function createDelivery(api: Api): Delivery {
 
   return {
     send,
+    channelOf,
     post: (place, content, attempt) => send(place, { body: bodyOf(content), attempt }),
     async upload(place, { name, text }, attempt) {
       const type = name.endsWith(".csv") ? "text/csv" : "text/plain";
@@ -64,8 +67,18 @@ export function createDelivery(api: Api): Delivery {
     async edit(reference, content) {
       const [channel = "", message = ""] = reference.split("/");
       try {
-        await editMessage(api, { channel, message, body: bodyOf(content) });
+        const route = Routes.channelMessage(channel, message);
+        await reopening(api, channel, () => api.patch(route, { body: bodyOf(content) }));
       } catch (error) {
+        throw toDeliveryError(error, { channel, inThread: false });
+      }
+    },
+    async remove(reference) {
+      const [channel = "", message = ""] = reference.split("/");
+      try {
+        await reopening(api, channel, () => api.delete(Routes.channelMessage(channel, message)));
+      } catch (error) {
+        if (hasCode(error, Code.UnknownMessage, Code.UnknownChannel)) return;
         throw toDeliveryError(error, { channel, inThread: false });
       }
     },
@@ -125,19 +138,15 @@ async function sendOnce(api: Api, channel: string, outgoing: Outgoing): Promise<
   return `${channel}/${message}`;
 }
 
-async function editMessage(
-  api: Api,
-  { channel, message, body }: { channel: string; message: string; body: MessageBody },
-) {
-  const route = Routes.channelMessage(channel, message);
+async function reopening(api: Api, channel: string, change: () => Promise<void>) {
   try {
-    await api.patch(route, { body });
+    await change();
   } catch (error) {
     // Posting reopens an archived thread, but editing does not.
     if (!hasCode(error, Code.InvalidActionOnArchivedThread)) throw error;
     await api.patch(Routes.channel(channel), { body: { archived: false } }).catch((refusal) => {
       throw hasCode(refusal, Code.MissingPermissions, Code.MissingAccess) ? error : refusal;
     });
-    await api.patch(route, { body });
+    await change();
   }
 }

@@ -6,7 +6,6 @@ import {
   GatewayCloseCodes,
   GatewayDispatchEvents,
   GatewayIntentBits,
-  type GatewayMessageCreateDispatchData,
   Options,
   Routes,
   SimpleShardingStrategy,
@@ -18,6 +17,7 @@ import { type Api, type DiscordSettings, restOptions } from "./api.ts";
 import { LATE, within } from "./deadline.ts";
 import { createExpiringMap } from "./expiring.ts";
 import { INTENT_FIX, NETWORK_FIX, TOKEN_FIX } from "./fixes.ts";
+import type { Heard } from "./incoming.ts";
 import { bareToken } from "./invite.ts";
 import { parentOfThread } from "./places.ts";
 
@@ -30,7 +30,7 @@ const CACHED_PEOPLE = 100;
 const Channel = z.object({ type: z.number(), parent_id: z.string().nullish() });
 
 export interface Listeners {
-  message(message: GatewayMessageCreateDispatchData): void;
+  message(message: Heard): void;
   interaction(interaction: APIInteraction): void;
 }
 
@@ -42,6 +42,8 @@ export interface Gateway {
   isConnected(): boolean;
   /** The bot's user id, and the role that Discord made for it in a guild. */
   identityIn(guild: string | undefined): { user: string | undefined; role: string | undefined };
+  /** The name of a channel or a role, if the gateway has told of it. */
+  nameOf(id: string): string | undefined;
   /** The channel that a thread is in, or `undefined` for anything but a thread. */
   parentOf(channel: string): Promise<string | undefined>;
 }
@@ -113,6 +115,12 @@ export function createGateway(settings: DiscordSettings, api: Api, log: Log): Ga
       const user = client.user?.id;
       const roles = guild ? client.guilds.cache.get(guild)?.roles.cache : undefined;
       return { user, role: roles?.find((role) => user && role.tags?.botId === user)?.id };
+    },
+    nameOf(id) {
+      const channel = client.channels.cache.get(id);
+      if (channel) return channel.isDMBased() ? undefined : channel.name;
+      return client.guilds.cache.find(({ roles }) => roles.cache.has(id))?.roles.cache.get(id)
+        ?.name;
     },
     async parentOf(id) {
       const cached = client.channels.cache.get(id);

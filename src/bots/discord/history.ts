@@ -1,57 +1,116 @@
-import { Routes, SnowflakeUtil } from "discord.js";
+import { RESTJSONErrorCodes as Code, MessageType, Routes } from "discord.js";
 import { z } from "zod";
-import { type Api, Identified } from "./api.ts";
-import type { MessageBody } from "./body.ts";
+import type { Bot, History, HistoryRange } from "../../chat/bot.ts";
+import { messageOf } from "../../domain/errors.ts";
+import type { Place } from "../../domain/message.ts";
+import { type Api, hasCode, Identified, isRefusal } from "./api.ts";
+import type { Delivery } from "./delivery.ts";
+import { isDraft } from "./draft.ts";
+import { type Names, Said, toEarlier } from "./said.ts";
 
 const PAGE_SIZE = 100;
-const MOST_PAGES = 10;
-/** How far our clock may be ahead of Discord's. */
-const CLOCK_SKEW_MS = 5000;
+const READ_WITHIN_MS = 5000;
+const NOT_ALLOWED = "Give the bot the View Channel and Read Message History permissions there.";
 
-const Button = z.object({ custom_id: z.string().optional() });
+/** The others are Discord's own notices, such as a pin or a new name. */
+const SPOKEN: number[] = [
+  MessageType.Default,
+  MessageType.Reply,
+  MessageType.ChatInputCommand,
+  MessageType.ContextMenuCommand,
+];
 
-const Message = z.object({
-  id: z.string(),
-  author: Identified,
-  content: z.string(),
-  attachments: z.array(z.object({ filename: z.string() })).default([]),
-  components: z.array(z.object({ components: z.array(Button).default([]) })).default([]),
-});
+type Range = Omit<HistoryRange, "before"> & { before?: string };
 
-export interface Search {
-  channel: string;
-  since: Date;
-  body: MessageBody;
-  fileName?: string;
-}
-
-/** The id of the bot's copy of a message, if an attempt made at `since` did arrive. */
-export async function findEarlierCopy(api: Api, search: Search): Promise<string | undefined> {
-  const bot = await api.get(Routes.user(), Identified);
-  let after = SnowflakeUtil.generate({ timestamp: search.since.getTime() - CLOCK_SKEW_MS });
-
-  for (let page = 0; page < MOST_PAGES; page += 1) {
-    const query = new URLSearchParams({ after: `${after}`, limit: `${PAGE_SIZE}` });
-    const route = Routes.channelMessages(search.channel);
-    const messages = await api.get(route, z.array(Message), { query });
-    const copy = messages.find((each) => each.author.id === bot.id && isCopy(each, search));
-    if (copy || messages.length < PAGE_SIZE) return copy?.id;
-    for (const { id } of messages) {
-      if (BigInt(id) > after) after = BigInt(id);
-    }
+/** The latest messages in a range, oldest first. */
+export async function readLatest(api: Api, channel: string, range: Range) {
+  const { after = "0", most, signal } = range;
+  const found: Said[] = [];
+  let { before } = range;
+  // One more than is wanted tells whether any were left out.
+  while (found.length <= most) {
+    const limit = Math.min(PAGE_SIZE, most + 1 - found.length);
+    const query = new URLSearchParams({ limit: `${limit}`, ...(before ? { before } : {}) });
+    const page = await api.get(Routes.channelMessages(channel), z.array(Said), { query, signal });
+    const inRange = page.filter(({ id }) => BigInt(id) > BigInt(after));
+    found.push(...inRange);
+    before = page.at(-1)?.id;
+    if (inRange.length < limit) break;
   }
-  return undefined;
+  return { messages: found.slice(0, most).reverse(), isWhole: found.length <= most };
 }
 
-/** History holds no nonces, so a message is known by its file, its buttons or its text. */
-function isCopy(message: z.infer<typeof Message>, { body, fileName }: Search): boolean {
-  if (fileName) return message.attachments.some(({ filename }) => filename === fileName);
-  const button = body.components?.[0]?.components[0]?.custom_id;
-  if (button) return message.components[0]?.components[0]?.custom_id === button;
-  return visiblePart(message.content) === visiblePart(body.content);
+export function createHistory(
+  api: Api,
+  { channelOf }: Delivery,
+  names: () => Names,
+): Bot["history"] {
+  async function read(place: Place, range: HistoryRange): Promise<History> {
+    const { after, before, most, signal } = range;
+    if (place.thread === before) return { messages: [], isWhole: true };
+
+    const channel = place.thread ?? (await channelOf(place));
+    const wantsFirst = place.thread !== undefined && after === undefined;
+    const [latest, first, self] = await Promise.all([
+      readLatest(api, channel, range),
+      wantsFirst
+        ? firstMessage(api, { parent: place.channel, thread: channel, signal })
+        : undefined,
+      names().self ?? api.get(Routes.user(), Identified, { signal }).then(({ id }) => id),
+    ]);
+    const isFirstKept = first !== undefined && BigInt(first.id) < BigInt(before) && most > 0;
+    const head = isFirstKept ? [first] : [];
+    const others = latest.messages.filter(({ id, type, author, content }) => {
+      const isOwnDraft = author.id === self && isDraft(content);
+      return id !== first?.id && SPOKEN.includes(type) && !isOwnDraft;
+    });
+    const tail = others.slice(Math.max(0, head.length + others.length - most));
+    return {
+      messages: [...head, ...tail].map((message) => toEarlier(message, { ...names(), self })),
+      isWhole: latest.isWhole && tail.length === others.length,
+    };
+  }
+
+  return async (place, range) => {
+    const signal = AbortSignal.any([range.signal, AbortSignal.timeout(READ_WITHIN_MS)]);
+    try {
+      return await read(place, { ...range, signal });
+    } catch (error) {
+      range.signal.throwIfAborted();
+      // The thread starts with the first post.
+      if (hasCode(error, Code.UnknownChannel)) return { messages: [], isWhole: true };
+      const reason = signal.aborted ? "it took too long" : messageOf(error);
+      const fix = isForbidden(error) ? ` ${NOT_ALLOWED}` : "";
+      return { problem: `Discord did not give the earlier messages (${reason}).${fix}` };
+    }
+  };
 }
 
-/** Discord trims a message, and may drop characters that do not show. */
-function visiblePart(content: string): string {
-  return content.replace(/[\s\p{C}]/gu, "");
+/**
+ * A thread's starter stays in the parent channel. A forum's post, and a thread that was started
+ * from nothing, hold their own first message. Without Read Message History a list comes back
+ * empty, so only the request for one message shows that the permission is missing.
+ */
+async function firstMessage(
+  api: Api,
+  { parent, thread, signal }: { parent: string; thread: string; signal: AbortSignal },
+): Promise<Said | undefined> {
+  try {
+    return await api.get(Routes.channelMessage(parent, thread), Said, { signal }).then((said) => {
+      return SPOKEN.includes(said.type) ? said : firstInThread();
+    });
+  } catch (error) {
+    if (!isRefusal(error) || isForbidden(error)) throw error;
+    return firstInThread();
+  }
+
+  async function firstInThread() {
+    const query = new URLSearchParams({ after: "0", limit: "5" });
+    const page = await api.get(Routes.channelMessages(thread), z.array(Said), { query, signal });
+    return page.findLast(({ type }) => SPOKEN.includes(type));
+  }
+}
+
+function isForbidden(error: unknown): boolean {
+  return hasCode(error, Code.MissingAccess, Code.MissingPermissions);
 }

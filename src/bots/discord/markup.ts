@@ -25,7 +25,15 @@ export function sendable(text: string): string {
 
 /** One line of Markdown in which every span reads as it was written. */
 export function renderLine(line: Line): string {
-  const markdown = joinRuns(line.map(runOf)).map(renderRun).join("");
+  return escapeLeading(joinRuns(line.map(runOf)).map(renderRun).join(""));
+}
+
+export function escapeInline(text: string): string {
+  return text.replace(INLINE_MARKUP, "\\$&");
+}
+
+/** Keeps the start of a line from making it a quote, a heading, small print or a list item. */
+export function escapeLeading(markdown: string): string {
   return markdown.replace(LEADING_MARKUP, "$1\\$2").replace(LEADING_NUMBER, "$1\\$2");
 }
 
@@ -104,6 +112,6 @@ function renderRun({ style, text }: Run): string {
   if (style === "code") return `\`${text}\``;
   if (style === "link") return text;
   if (style === "time") return `<t:${text}:f>`;
-  const escaped = text.replace(INLINE_MARKUP, "\\$&");
+  const escaped = escapeInline(text);
   return style === "strong" ? `**${escaped}**` : escaped;
 }

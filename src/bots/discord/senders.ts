@@ -1,4 +1,4 @@
-import { type APIUser, RESTJSONErrorCodes as Code, GuildMemberFlags, Routes } from "discord.js";
+import { RESTJSONErrorCodes as Code, GuildMemberFlags, Routes } from "discord.js";
 import { z } from "zod";
 import type { Desk } from "../../chat/bot.ts";
 import type { Log } from "../../domain/log.ts";
@@ -7,25 +7,26 @@ import { GUEST } from "../../domain/role.ts";
 import { type Api, hasCode } from "./api.ts";
 import { LATE, within } from "./deadline.ts";
 import { createExpiringMap } from "./expiring.ts";
+import { displayName, type User } from "./said.ts";
 
 const PREFIX = "discord:";
 const MEMBERSHIP_REMEMBERED_MS = 60_000;
 /** Leaves the desk most of the time that there is to acknowledge a click. */
 const LOOK_UP_WITHIN_MS = 800;
 
-const Member = z.object({
+export const Member = z.object({
   nick: z.string().nullish(),
   pending: z.boolean().optional(),
   flags: z.number().optional(),
 });
-type Member = z.infer<typeof Member>;
+export type Member = z.infer<typeof Member>;
 
 /** `none` covers someone who is still at the server's membership screening. */
 type Membership = "full" | "guest" | "none";
 
 /** Who caused an event, and in which guild, as the event itself says. */
 export interface Author {
-  user: APIUser;
+  user: User;
   guild: string | undefined;
   member: Member | undefined;
 }
@@ -65,7 +66,7 @@ export function createSenders(api: Api, desk: Desk, log: Log): DescribeSender {
   return async (author) => {
     const { user, member } = author;
     const account = `${PREFIX}${user.id}`;
-    const sender = { account, name: member?.nick ?? user.global_name ?? user.username };
+    const sender = { account, name: displayName({ ...user, member }) };
     try {
       const memberOf = await within(LOOK_UP_WITHIN_MS, audiencesOf(account, author));
       if (memberOf !== LATE) return { ...sender, memberOf };

@@ -1,30 +1,28 @@
 import type { Text } from "../../chat/bot.ts";
-import { splitLines, splitMarkdown } from "../../chat/pages.ts";
+import { splitLines } from "../../chat/pages.ts";
 import { type CodeBlock, isLine, type Line, type Notice } from "../../domain/notice.ts";
-import {
-  MESSAGE_LIMIT,
-  renderCodeBlock,
-  renderLine,
-  sendable,
-  textOf,
-  withText,
-} from "./markup.ts";
+import { MESSAGE_LIMIT, renderCodeBlock, renderLine, textOf, withText } from "./markup.ts";
+import { renderReply } from "./reply/pages.ts";
+
+/** A piece of a reply is cut after rendering, which changes its length, and is sent as it is. */
+type Piece = Text & { isRendered?: true };
 
 const LONGEST_CODE = MESSAGE_LIMIT - "```yaml\n\n```".length;
 // Short enough to fit a message even if every character needs an escape.
 const LONGEST_SPAN = 400;
 
-export function renderText(text: Text): string {
-  if (text.kind === "reply") return sendable(text.markdown);
-  return text.notice.flatMap(breakLines).map(renderPart).join("\n");
+export function renderText(text: Piece): string {
+  if (text.kind === "notice") return text.notice.flatMap(breakLines).map(renderPart).join("\n");
+  return text.isRendered ? text.markdown : renderReply(text.markdown).join("\n");
 }
 
 /** Pieces that each fit one message. Blank ones are left out, since Discord refuses them. */
-export function splitText(text: Text): Text[] {
-  const pieces =
-    text.kind === "reply"
-      ? splitMarkdown(text.markdown, MESSAGE_LIMIT).map((markdown) => ({ ...text, markdown }))
-      : splitNotice(text.notice).map((notice) => ({ ...text, notice }));
+export function splitText(text: Piece): Piece[] {
+  if (text.isRendered) return [text];
+  if (text.kind === "reply") {
+    return renderReply(text.markdown).map((markdown) => ({ ...text, markdown, isRendered: true }));
+  }
+  const pieces = splitNotice(text.notice).map((notice) => ({ ...text, notice }));
   return pieces.filter((piece) => renderText(piece).trim() !== "");
 }
 

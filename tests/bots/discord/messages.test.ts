@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { GUEST } from "../../../src/domain/role.ts";
-import { BOT, BOT_ROLE, messageEvent } from "../../support/discord/world.ts";
+import { messageEvent } from "../../support/discord/payloads.ts";
+import { BOT, BOT_ROLE } from "../../support/discord/world.ts";
 import { botFor, connectedBot, idOf, reply } from "./rig.ts";
 
 test("a mention arrives without the mention, placed in the thread that would start from it", async () => {

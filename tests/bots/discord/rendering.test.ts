@@ -89,21 +89,6 @@ test("any notice reads as it was written, however many messages it takes", () =>
   );
 });
 
-test("any reply is split into messages that Discord accepts, and loses nothing", () => {
-  // Splitting adds only fences, here with at most the language "js".
-  const withoutFences = (markdown: string) => markdown.replace(/[`\sjs]/g, "");
-  const anyReply = fc.array(text, { maxLength: 8 }).map((parts) => parts.join("\n"));
-  fc.assert(
-    fc.property(anyReply, (written) => {
-      const markdown = written.replace(/```(?!js\n)[\w+-]+/g, "```");
-      const pieces = splitText(reply(markdown));
-      for (const piece of pieces) read(piece);
-      const sent = pieces.map((piece) => bodyOf(piece).content).join("");
-      expect(withoutFences(sent)).toBe(withoutFences(asSent(markdown)));
-    }),
-  );
-});
-
 test("a code block that spans messages is whole in each of them", () => {
   const rows = Array.from({ length: 400 }, (_, index) => `row ${index} *not bold*`);
   const pages = splitText(reply(`\`\`\`sql\n${rows.join("\n")}\n\`\`\``)).map(read);

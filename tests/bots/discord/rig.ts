@@ -95,6 +95,9 @@ export function botFor(discord: DiscordStandIn, settings = discord.settings) {
       return { accepted: true };
     },
     mayClick: async () => ({ accepted: true }),
+    editForm: async () => ({ accepted: false, notice: [["This card cannot be edited."]] }),
+    awaiting: async () => ({ cards: [], hasMore: false }),
+    bookmarks: {},
     audiences: () => ["slack", discord.audience],
     commands: COMMANDS,
     suggest: async () => [],

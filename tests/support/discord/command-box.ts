@@ -71,6 +71,11 @@ export function createCommandBox({ world, registered, send, table }: Setting) {
 
 /** Undefined for words that the registered options would not take. */
 function fillNatively(root: CommandBody, known: readonly CommandSummary[], text: string) {
+  const [, word, free] = /^(\S+)\s+(.+)$/s.exec(text) ?? [];
+  const parameters = Object.entries(known.find(({ name }) => name === word)?.parameters ?? {});
+  const [key, sole] = parameters.length === 1 ? (parameters[0] ?? []) : [];
+  // A command that takes only free text gets it as typed.
+  if (word && key && sole?.type === "rest") return fill(root, word, { [key]: free });
   try {
     const words = splitWords(text || "help");
     const exact = known.find(({ name }) => name === words.slice(0, 2).join(" "));

@@ -3,6 +3,7 @@ import { type Gateway, isOpen } from "./gateway.ts";
 import { type Call, Refused, type Routes } from "./http.ts";
 import { readMarkdown } from "./markdown.ts";
 import { editMessage } from "./message-routes.ts";
+import { messagePayload } from "./payloads.ts";
 import {
   checkMessage,
   checkModal,
@@ -19,7 +20,6 @@ import {
   GUILD,
   type Message,
   memberPayload,
-  messagePayload,
   type World,
 } from "./world.ts";
 
@@ -71,15 +71,29 @@ export function createInteractions(world: World, gateway: Gateway) {
     return interaction;
   }
 
-  async function submit(person: string, value: string) {
-    const { modal, from } = await waitFor(`a form for ${person}`, () => forms.get(person));
+  const formOf = (person: string) => waitFor(`a form for ${person}`, () => forms.get(person));
+
+  async function form(person: string): Promise<Record<string, string>> {
+    const inputs = (await formOf(person)).modal.components.flatMap((row) => row.components);
+    return Object.fromEntries(inputs.map(({ label, value = "" }) => [label, value]));
+  }
+
+  /** Types one text into every field, or changes the fields with these labels. */
+  async function submit(person: string, typed: string | Record<string, string>) {
+    const { modal, from } = await formOf(person);
+    const fields = await form(person);
+    const unknown = Object.keys(typeof typed === "string" ? {} : typed).find(
+      (key) => !(key in fields),
+    );
+    if (unknown)
+      throw new Error(`The form has no field "${unknown}", only ${Object.keys(fields)}.`);
     forms.delete(person);
     const components = modal.components.map((row) => ({
       type: row.type,
-      components: row.components.map(({ type, custom_id, max_length }) => ({
+      components: row.components.map(({ type, custom_id, max_length, label, value = "" }) => ({
         type,
         custom_id,
-        value: value.slice(0, max_length),
+        value: (typeof typed === "string" ? typed : (typed[label] ?? value)).slice(0, max_length),
       })),
     }));
     const data = { custom_id: modal.custom_id, components };
@@ -164,7 +178,7 @@ export function createInteractions(world: World, gateway: Gateway) {
     for (const interaction of byToken.values()) interaction.expired = true;
   }
 
-  return { routes, send, submit, expireAll, settings };
+  return { routes, send, form, submit, expireAll, settings };
 }
 
 function eventOf(world: World, interaction: Interaction, token: string) {

@@ -20,6 +20,7 @@ const RULES: Rule[] = [
   { kind: "escape", pattern: /\\(?<shown>[^0-9A-Za-z\s])/y, literal: true },
   { kind: "block", pattern: /```(?:[\w+.#-]*\n)?(?<shown>[\s\S]+?)\n?```/y, literal: true },
   { kind: "code", pattern: /(`+)(?<shown>[\s\S]*?[^`])\1(?!`)/y, literal: true },
+  { kind: "link", pattern: /<(?<shown>[^:\s>]+:\/[^\s>]+)>/y, literal: true },
   { kind: "time", pattern: /<t:(?<shown>-?\d+)(?::\w)?>/y, literal: true },
   { kind: "mention", pattern: /(?<shown><(?:@[!&]?|#)\d+>|@everyone|@here)/y, literal: true },
   { kind: "link", pattern: /\[(?<shown>[^\]]*)\]\(<?https?:[^)]*\)/y },
@@ -51,7 +52,10 @@ function readInto(reading: Reading, source: string, startsLine: boolean) {
     position += length;
     if (rule.kind !== "escape") reading.markup.push(rule.kind);
     if (rule.kind === "block") reading.code.push(shown);
+    // Inline code on lines of its own reads as a block.
+    if (rule.kind === "code" && /^\n[\s\S]*\n$/.test(shown)) reading.code.push(shown.slice(1, -1));
     if (rule.kind === "time") reading.text += showTime(shown);
+    else if (rule.kind === "code") reading.text += shown.replace(/^ (?= *`)|(` *) $/g, "$1");
     else if (rule.literal) reading.text += shown;
     else readInto(reading, shown, false);
   }

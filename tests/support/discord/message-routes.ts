@@ -1,13 +1,13 @@
 import { type Call, NO_RESPONSE, Refused, type Routes } from "./http.ts";
 import { readMarkdown } from "./markdown.ts";
-import { checkMessage, demand, demandLength, type MessageBody } from "./rules.ts";
+import { messageEvent, messagePayload } from "./payloads.ts";
+import { checkMessage, demandLength, type MessageBody } from "./rules.ts";
+import { showToPeople } from "./shown.ts";
 import {
   BOT,
   type Channel,
   channelPayload,
   type Message,
-  messageEvent,
-  messagePayload,
   type PermissionName,
   type World,
 } from "./world.ts";
@@ -17,22 +17,22 @@ const LARGEST_FILE = 10 * 1024 * 1024;
 /** Discord cannot tell a private answer from another DM, but this nonce prefix marks Sayso's. */
 const WHISPER_NONCE = "whisper_";
 
+export function channelIn(world: World, { params }: Call<unknown>): Channel {
+  const channel = world.channels.get(params.channel_id ?? "");
+  if (!channel) throw new Refused(404, 10_003, "Unknown Channel");
+  if (channel.denied.has("View Channel")) throw new Refused(403, 50_001, "Missing Access");
+  return channel;
+}
+
+export function messageIn(world: World, call: Call<unknown>): Message {
+  const channel = channelIn(world, call);
+  const message = world.messages.get(call.params.message_id ?? "");
+  if (message?.channel !== channel) throw new Refused(404, 10_008, "Unknown Message");
+  return message;
+}
+
 export function messageRoutes(world: World): Routes {
   const limitedUntil = new Map<Channel, number>();
-
-  function channelIn({ params }: Call<unknown>): Channel {
-    const channel = world.channels.get(params.channel_id ?? "");
-    if (!channel) throw new Refused(404, 10_003, "Unknown Channel");
-    if (channel.denied.has("View Channel")) throw new Refused(403, 50_001, "Missing Access");
-    return channel;
-  }
-
-  function messageIn(call: Call<unknown>): Message {
-    const channel = channelIn(call);
-    const message = world.messages.get(call.params.message_id ?? "");
-    if (message?.channel !== channel) throw new Refused(404, 10_008, "Unknown Message");
-    return message;
-  }
 
   function checkRate(channel: Channel) {
     if (world.rateLimitSeconds !== undefined) {
@@ -47,7 +47,7 @@ export function messageRoutes(world: World): Routes {
 
   function createMessage(call: Call<MessageBody>) {
     const { body, file } = call;
-    const channel = channelIn(call);
+    const channel = channelIn(world, call);
     checkMayPost(world, channel, call);
     checkRate(channel);
     checkMessage(world, body, { hasFile: Boolean(file) });
@@ -63,26 +63,22 @@ export function messageRoutes(world: World): Routes {
     "POST /channels/{channel_id}/messages": createMessage,
 
     "PATCH /channels/{channel_id}/messages/{message_id}": (call: Call<MessageBody>) => {
-      const message = messageIn(call);
+      const message = messageIn(world, call);
       if (message.author !== BOT) throw new Refused(403, 50_005, "Cannot edit another's message");
       if (message.channel.archived) throw new Refused(400, 50_083, "Thread is archived");
       editMessage(world, message, call.body);
       return messagePayload(message);
     },
 
-    "GET /channels/{channel_id}/messages": (call) => {
-      const channel = channelIn(call);
-      if (channel.denied.has("Read Message History")) return [];
-      const after = BigInt(call.query.get("after") ?? 0);
-      const limit = Number(call.query.get("limit") ?? 50);
-      demand(world, limit >= 1 && limit <= 100, "a page of history holds 1-100 messages");
-      const history = [...world.messages.values()].filter((each) => each.channel === channel);
-      const page = history.filter(({ id }) => BigInt(id) > after).slice(0, limit);
-      return page.reverse().map(messagePayload);
+    "DELETE /channels/{channel_id}/messages/{message_id}": (call) => {
+      const message = messageIn(world, call);
+      if (message.draft) message.draft.isGone = true;
+      else world.violations.push(`a lasting message was deleted: ${message.content}`);
+      world.messages.delete(message.id);
     },
 
     "POST /channels/{channel_id}/messages/{message_id}/threads": (call: Call<{ name: string }>) => {
-      const message = messageIn(call);
+      const message = messageIn(world, call);
       if (message.channel.kind !== "text") throw new Refused(400, 50_024, "Wrong channel type");
       need(message.channel, "Create Public Threads");
       demandLength(world, "a thread's name", call.body.name, 100);
@@ -90,10 +86,10 @@ export function messageRoutes(world: World): Routes {
       return channelPayload(world.startThread(message, call.body.name));
     },
 
-    "GET /channels/{channel_id}": (call) => channelPayload(channelIn(call)),
+    "GET /channels/{channel_id}": (call) => channelPayload(channelIn(world, call)),
 
     "PATCH /channels/{channel_id}": (call: Call<{ archived: boolean }>) => {
-      const thread = channelIn(call);
+      const thread = channelIn(world, call);
       if (thread.locked) throw new Refused(403, 50_001, "Missing Access");
       thread.archived = call.body.archived;
       return channelPayload(thread);
@@ -147,14 +143,7 @@ function store(world: World, channel: Channel, { body, file }: Call<MessageBody>
     const { text } = readMarkdown(message.content);
     world.whispers.push({ person: channel.name.slice(1), text });
   } else {
-    message.post = {
-      id: message.id,
-      channel: (channel.parent ?? channel).name,
-      ...(channel.kind === "text" ? {} : { thread: channel.id }),
-      ...(file ? { file } : {}),
-      ...show(message),
-    };
-    world.posts.push(message.post);
+    showToPeople(world, message);
   }
   world.announce("MESSAGE_CREATE", messageEvent(message));
   return message;
@@ -166,12 +155,5 @@ export function editMessage(world: World, message: Message, body: MessageBody) {
   const edited = { content, components, flags: body.flags ?? message.flags };
   checkMessage(world, { ...body, ...edited });
   Object.assign(message, edited, { content: content.trim() });
-  Object.assign(message.post ?? {}, show(message));
-}
-
-function show(message: Message) {
-  const buttons = message.components.flatMap((row) => row.components);
-  for (const { label, custom_id } of buttons) message.buttonIds.set(label, custom_id);
-  const { text, code } = readMarkdown(message.content);
-  return { text, code, buttons: buttons.map(({ label }) => label) };
+  showToPeople(world, message);
 }

@@ -77,4 +77,9 @@ export function checkModal(world: World, { custom_id, title, components }: Modal
   demandLength(world, "a modal's custom_id", custom_id, 100);
   demand(world, components.length >= 1, "a modal is empty");
   checkRows(world, components, 45);
+  for (const { value, style, max_length = 4000 } of components.flatMap((row) => row.components)) {
+    demand(world, max_length <= 4000, "a text input holds at most 4000 characters");
+    if (value !== undefined) demandLength(world, "a text input's value", value, max_length);
+    demand(world, style === 2 || !value?.includes("\n"), "a short text input has one line");
+  }
 }

@@ -3,7 +3,7 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import type { CommandSummary } from "../../../src/domain/parameter.ts";
 import { hostFiles } from "../hosted-files.ts";
-import type { PlatformStandIn, Post, Said, Sent } from "../platform.ts";
+import type { PlatformStandIn, Post } from "../platform.ts";
 import { accountRoutes } from "./account-routes.ts";
 import { type CommandBox, createCommandBox } from "./command-box.ts";
 import type { CommandBody } from "./command-rules.ts";
@@ -11,16 +11,9 @@ import { type Gateway, startGateway } from "./gateway.ts";
 import { serve } from "./http.ts";
 import { createInteractions } from "./interactions.ts";
 import { messageRoutes } from "./message-routes.ts";
-import {
-  BOT,
-  type Channel,
-  GUILD,
-  type Message,
-  messageEvent,
-  type PermissionName,
-  TOKEN,
-  World,
-} from "./world.ts";
+import { readingRoutes } from "./reading-routes.ts";
+import { createSpeech } from "./speech.ts";
+import { GUILD, type PermissionName, TOKEN, World } from "./world.ts";
 
 export interface DiscordStandIn extends PlatformStandIn, Omit<CommandBox, "slash"> {
   /** For `createDiscordBot` and `checkDiscord`. */
@@ -62,50 +55,14 @@ export async function startDiscord(table?: readonly CommandSummary[]): Promise<D
     "GET /gateway/bot": () => ({ url: `ws://${host}`, shards: 1, session_start_limit }),
     ...accountRoutes(world, commands),
     ...messageRoutes(world),
+    ...readingRoutes(world),
     ...interactions.routes,
   };
   const hosted = hostFiles();
   server.on("request", hosted.before(serve(world, routes)));
 
-  function messageWithId(id: string): Message {
-    const message = world.messages.get(id);
-    if (!message) throw new Error(`The Discord stand-in has no message ${id}.`);
-    return message;
-  }
-
-  function channelFor({ from, dm, thread, channel = "ops" }: Said): Channel {
-    if (dm) return world.named(`@${from}`);
-    if (!thread) return world.named(channel);
-    return world.channels.get(thread) ?? world.startThread(messageWithId(thread), "A thread");
-  }
-
-  async function say(said: Said): Promise<Sent> {
-    const channel = channelFor(said);
-    const { from, text, mention = channel.kind !== "dm" } = said;
-    const content = mention ? `<@${BOT.id}> ${text}` : text;
-    const message = world.addMessage({ channel, author: world.person(from), content });
-    const { file } = said;
-    const attachments = file
-      ? [{ id: message.id, filename: file.name, url: hosted.add(`http://${host}`, file) }]
-      : [];
-    const event = { ...messageEvent(message), attachments };
-    gateway.dispatch("MESSAGE_CREATE", event);
-    await gateway.flush();
-
-    async function repeatFourWays() {
-      gateway.dispatch("MESSAGE_CREATE", event);
-      gateway.dispatch("MESSAGE_UPDATE", event);
-      gateway.dispatch("MESSAGE_UPDATE", { ...event, edited_timestamp: new Date().toISOString() });
-      // The last copy is sent while the socket is down, and arrives in the replay.
-      gateway.disconnect();
-      gateway.dispatch("MESSAGE_CREATE", event);
-      await gateway.connected();
-    }
-    return { thread: channel.kind === "text" ? message.id : channel.id, repeatFourWays };
-  }
-
   async function click(person: string, post: Post, label: string) {
-    const message = messageWithId(post.id);
+    const message = world.messageWithId(post.id);
     const custom_id = message.buttonIds.get(label);
     if (!custom_id) throw new Error(`This post never had a button "${label}": ${post.text}`);
     const data = { component_type: 2, custom_id };
@@ -130,10 +87,14 @@ export async function startDiscord(table?: readonly CommandSummary[]): Promise<D
     account: (person) => `discord:${world.person(person).id}`,
     mention: (person) => `<@${world.person(person).id}>`,
     channel: (name) => `discord:${world.named(name).id}`,
-    say,
+    ...createSpeech(world, gateway, (file) => hosted.add(`http://${host}`, file)),
     ...createCommandBox({ world, registered: commands, send: interactions.send, table }),
     click,
     submitReason: interactions.submit,
+    form: interactions.form,
+    submitForm: interactions.submit,
+    workingIn: world.workingIn,
+    drafts: world.drafts,
     deny,
     whispersTo(person) {
       return world.whispers.filter((each) => each.person === person).map(({ text }) => text);
@@ -153,7 +114,7 @@ export async function startDiscord(table?: readonly CommandSummary[]): Promise<D
     archiveThread(id, options) {
       const thread = world.channels.get(id);
       if (!thread) throw new Error(`The Discord stand-in has no thread ${id}.`);
-      Object.assign(thread, { archived: true, ...options });
+      Object.assign(thread, { archived: true, archivedAt: new Date().toISOString(), ...options });
     },
     closeDms(person) {
       world.closedDms.add(person);

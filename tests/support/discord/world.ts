@@ -1,4 +1,4 @@
-import type { Post } from "../platform.ts";
+import type { PlatformStandIn, Post } from "../platform.ts";
 
 export const BOT = { id: "200000000000000001", username: "Sayso", bot: true };
 export const BOT_ROLE = "200000000000000002";
@@ -34,13 +34,21 @@ export interface Channel {
   name: string;
   parent?: Channel;
   archived?: boolean;
+  archivedAt?: string;
   locked?: boolean;
   denied: Set<PermissionName>;
 }
 
 export interface Row {
   type: number;
-  components: { type: number; custom_id: string; label: string; max_length?: number }[];
+  components: {
+    type: number;
+    custom_id: string;
+    label: string;
+    max_length?: number;
+    style?: number;
+    value?: string;
+  }[];
 }
 
 export interface Message {
@@ -53,6 +61,14 @@ export interface Message {
   file?: { name: string; text: string };
   nonce?: string;
   replyTo?: string;
+  /** The message that `replyTo` names, unless it is gone. */
+  quoted?: Message;
+  mentions: User[];
+  embeds?: object[];
+  attachments?: object[];
+  editedAt?: string;
+  /** Set while it is one of the bot's drafts. */
+  draft?: PlatformStandIn["drafts"][number];
   /** Set on the bot's lasting messages. */
   post?: Post;
   /** The id of every button that it has or once had, by label. */
@@ -65,6 +81,8 @@ export class World {
   readonly channels = new Map<string, Channel>();
   readonly messages = new Map<string, Message>();
   readonly posts: Post[] = [];
+  readonly drafts: PlatformStandIn["drafts"] = [];
+  readonly workingIn: string[] = [];
   readonly violations: string[] = [];
   readonly whispers: { person: string; text: string }[] = [];
   /** People who have left the guild. */
@@ -120,8 +138,27 @@ export class World {
     return thread;
   }
 
+  messageWithId(id: string): Message {
+    const message = this.messages.get(id);
+    if (!message) throw new Error(`The Discord stand-in has no message ${id}.`);
+    return message;
+  }
+
+  mentionedIn(content: string): User[] {
+    const users = [BOT, ...this.people.values()];
+    return users.filter(({ id }) => new RegExp(`<@!?${id}>`).test(content));
+  }
+
   addMessage(fields: Pick<Message, "channel" | "author" | "content"> & Partial<Message>): Message {
-    const message = { id: this.newId(), components: [], flags: 0, buttonIds: new Map(), ...fields };
+    const message = {
+      id: this.newId(),
+      components: [],
+      flags: 0,
+      buttonIds: new Map(),
+      mentions: this.mentionedIn(fields.content),
+      quoted: this.messages.get(fields.replyTo ?? ""),
+      ...fields,
+    };
     this.messages.set(message.id, message);
     message.channel.archived = false;
     return message;
@@ -132,11 +169,13 @@ function bitsOf(names: Iterable<PermissionName>): string {
   return `${[...names].reduce((bits, name) => bits | PERMISSION_BITS[name], 0n)}`;
 }
 
-export function channelPayload({ id, kind, name, parent, archived, locked, denied }: Channel) {
+export function channelPayload(channel: Channel) {
+  const { id, kind, name, parent, archived, archivedAt, locked, denied } = channel;
   const type = CHANNEL_TYPES[kind];
   if (kind === "dm") return { id, type };
   const basics = { id, type, name, guild_id: GUILD, parent_id: parent?.id ?? CATEGORY };
-  if (kind === "thread") return { ...basics, thread_metadata: { archived, locked } };
+  const thread_metadata = { archived, locked, archive_timestamp: archivedAt };
+  if (kind === "thread") return { ...basics, thread_metadata };
   const overwrite = { id: BOT_ROLE, type: 0, allow: "0", deny: bitsOf(denied) };
   return { ...basics, permission_overwrites: [overwrite] };
 }
@@ -157,27 +196,4 @@ export function memberPayload(user: User) {
     flags: user.username === "guest" ? GUEST_FLAG : 0,
     pending: user.username === "outsider",
   };
-}
-
-export function messagePayload(message: Message) {
-  const { id, channel, author, content, components, flags, file, replyTo } = message;
-  return {
-    id,
-    type: replyTo ? 19 : 0,
-    channel_id: channel.id,
-    author,
-    content,
-    components,
-    flags,
-    attachments: file ? [{ id, filename: file.name }] : [],
-    mentions: new RegExp(`<@!?${BOT.id}>`).test(content) ? [BOT] : [],
-    mention_roles: content.includes(`<@&${BOT_ROLE}>`) ? [BOT_ROLE] : [],
-  };
-}
-
-export function messageEvent(message: Message) {
-  const { channel, author } = message;
-  const payload = { ...messagePayload(message), channel_type: CHANNEL_TYPES[channel.kind] };
-  if (channel.kind === "dm") return payload;
-  return { ...payload, guild_id: GUILD, member: memberPayload(author) };
 }

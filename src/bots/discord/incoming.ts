@@ -1,0 +1,59 @@
+import type { IncomingMessage } from "../../domain/message.ts";
+import { oneLine } from "../../domain/text.ts";
+import type { Gateway } from "./gateway.ts";
+import { placeOf } from "./places.ts";
+import { readable, type Said, toEarlier, uploadsOf } from "./said.ts";
+import type { Author, DescribeSender } from "./senders.ts";
+
+const TITLE_LENGTH = 80;
+
+/** The gateway says in which guild a message was sent, and by which member. History does not. */
+export type Heard = Said & { guild_id?: string; member?: Author["member"] };
+
+/** Gives `undefined` for a message that cannot be meant for the bot. */
+export async function toIncoming(
+  { gateway, describeSender }: { gateway: Gateway; describeSender: DescribeSender },
+  message: Heard,
+): Promise<IncomingMessage | undefined> {
+  const { id, channel_id: channel, guild_id: guild, author, member, mentions = [] } = message;
+  const { user, role } = gateway.identityIn(guild);
+  // Discord suggests the bot's own role under the same name, and people pick either.
+  const mentionsRole = role !== undefined && message.mention_roles?.includes(role);
+  const addressed = !guild || mentionsRole || mentions.some((each) => each.id === user);
+
+  const parent = guild ? await gateway.parentOf(channel) : undefined;
+  if (!addressed && !parent) return undefined;
+
+  const mention = new RegExp(`<@(?:!?${user}${role ? `|&${role}` : ""})> ?`, "g");
+  const typed = message.content.replace(mention, "").trim();
+  const names = { self: user, nameOf: gateway.nameOf };
+  // A command finds a person by the id in their mention.
+  const text = typed.startsWith("/") ? typed : readable(typed, mentions, names);
+  const uploads = uploadsOf(message);
+  // A sticker says nothing to answer.
+  if (!addressed && text === "" && uploads.length === 0) return undefined;
+
+  const here = placeOf({ id: channel, guild, parent });
+  const startsThread = guild && !parent;
+  const place = startsThread ? { ...here, thread: id, title: oneLine(text, TITLE_LENGTH) } : here;
+  const quoted = message.referenced_message;
+  return {
+    id,
+    sender: await describeSender({ user: author, guild, member }),
+    place,
+    text,
+    addressed,
+    uploads: uploads.length > 0 ? uploads : undefined,
+    toOthers: othersIn(message, { user, role }),
+    quotes: quoted ? toEarlier(quoted, names) : undefined,
+  };
+}
+
+function othersIn(message: Said, bot: ReturnType<Gateway["identityIn"]>): string[] | undefined {
+  const { author, mentions = [], mention_roles = [], referenced_message: quoted } = message;
+  const named = quoted ? [...mentions, quoted.author] : mentions;
+  const others = named.filter(({ id }) => id !== bot.user && id !== author.id);
+  const isToGroup = message.mention_everyone || mention_roles.some((id) => id !== bot.role);
+  if (others.length === 0 && !isToGroup) return undefined;
+  return [...new Set(others.filter((each) => !each.bot).map(({ id }) => `discord:${id}`))];
+}

@@ -1,0 +1,69 @@
+import { splitLines } from "../../../chat/pages.ts";
+import { prefixOf } from "../../../domain/text.ts";
+import { escapeLeading, MESSAGE_LIMIT } from "../markup.ts";
+import { blocksOf, type Code, linesOf, type Prose } from "./blocks.ts";
+import { type Run, renderRuns, runOf, ticksAround } from "./runs.ts";
+
+const ROOM_FOR_FENCES = 32;
+/** Each is short enough for a message even if every character needs an escape. */
+const LONGEST_RUN = { text: 200, code: 800, link: Number.POSITIVE_INFINITY };
+
+/** The model's Markdown as Discord's, in messages whose markup is each complete. None is blank. */
+export function renderReply(
+  markdown: string,
+  { limit = MESSAGE_LIMIT, hasLinks = true } = {},
+): string[] {
+  const parts = blocksOf(markdown, { hasLinks }).flatMap((block) =>
+    "code" in block ? renderCode(block, limit) : wrapLine(block, limit),
+  );
+  const pages: string[] = [];
+  for (const part of parts) {
+    const page = pages.at(-1);
+    if (page === undefined || page.length + 1 + part.length > limit) pages.push(part);
+    else pages[pages.length - 1] = `${page}\n${part}`;
+  }
+  return pages.map((page) => page.replace(/^\n+/, "").trimEnd()).filter((page) => page !== "");
+}
+
+/**
+ * Three backticks end a block however it was opened, and nothing escapes them there. Code that
+ * holds them goes between shorter ticks, or failing that as escaped text, and so stays exact.
+ */
+function renderCode({ code, language }: Code, limit: number): string[] {
+  return splitLines(`${code}\n`, limit - ROOM_FOR_FENCES).flatMap((page) => {
+    const piece = page.replace(/\n$/, "");
+    // Discord does not close an empty block.
+    if (piece.trim() === "") return [];
+    if (!piece.includes("```")) return [`\`\`\`${language}\n${piece}\n\`\`\``];
+    const ticks = ticksAround(piece);
+    if (ticks) return [`${ticks}\n${piece}\n${ticks}`];
+    return linesOf([runOf(piece, { styles: [] })]).flatMap((line) => wrapLine(line, limit));
+  });
+}
+
+function wrapLine({ prefix, runs }: Prose, limit: number): string[] {
+  const render = (some: Run[]) => prefix + escapeLeading(renderRuns(some));
+  const whole = render(runs);
+  if (whole.length <= limit) return [whole];
+
+  const lines: Run[][] = [];
+  for (const piece of runs.flatMap(cutRun)) {
+    const last = lines.at(-1);
+    if (last && render([...last, piece]).length <= limit) last.push(piece);
+    else lines.push([piece]);
+  }
+  return lines.map(render);
+}
+
+/** Cuts after a space where there is one. */
+function cutRun(run: Run): Run[] {
+  const pieces: Run[] = [];
+  let rest = run.text;
+  while (rest.length > LONGEST_RUN[run.kind]) {
+    const window = prefixOf(rest, LONGEST_RUN[run.kind]);
+    const length = window.lastIndexOf(" ") + 1 || window.length;
+    pieces.push({ ...run, text: rest.slice(0, length) });
+    rest = rest.slice(length);
+  }
+  return [...pieces, { ...run, text: rest }];
+}

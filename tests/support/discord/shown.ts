@@ -1,0 +1,32 @@
+import { readMarkdown } from "./markdown.ts";
+import type { Message, World } from "./world.ts";
+
+/** Discord knows no drafts. A reader knows one by its last line of small print. */
+const DRAFT_STATUS = /(?:^|\n)-# ⏳ [^\n]*$/;
+
+/** Records what people now see of one of the bot's messages, as a draft or as a post. */
+export function showToPeople(world: World, message: Message) {
+  const { id, channel, content, file } = message;
+  const thread = channel.kind === "text" ? {} : { thread: channel.id };
+  const { text, code, markup } = readMarkdown(content);
+
+  if (!message.post && DRAFT_STATUS.test(content)) {
+    if (markup.includes("link")) world.violations.push(`a draft has a live link: ${content}`);
+    message.draft ??= { ...thread, versions: [], isGone: false };
+    if (message.draft.versions.push(text) === 1) world.drafts.push(message.draft);
+    return;
+  }
+  if (message.draft) message.draft.isGone = true;
+  message.draft = undefined;
+
+  const buttons = message.components.flatMap((row) => row.components);
+  for (const { label, custom_id } of buttons) message.buttonIds.set(label, custom_id);
+  const shown = { text, code, buttons: buttons.map(({ label }) => label) };
+  if (message.post) {
+    Object.assign(message.post, shown);
+    return;
+  }
+  const name = (channel.parent ?? channel).name;
+  message.post = { id, channel: name, ...thread, ...(file ? { file } : {}), ...shown };
+  world.posts.push(message.post);
+}
