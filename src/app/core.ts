@@ -49,7 +49,7 @@ export interface Core extends Services {
 export async function openCore(settings: Settings, options: CoreOptions): Promise<Core> {
   const { env, dataFolder } = settings;
   const { log, teardown, bots = [], actions = [], now = () => new Date() } = options;
-  const connectModel = await modelConnector(settings);
+  const connectModel = await modelConnector(settings, log);
   const store = await openDatabase(settings, options);
   teardown.add(() => store.close());
   const isEmbedded = store.backend.kind === "embedded";

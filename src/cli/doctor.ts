@@ -1,6 +1,6 @@
 import { openDatabase } from "../app/database.ts";
 import { colorsFor, inert } from "../bots/terminal/render.ts";
-import { type Config, dataFolderOf, loadConfig, modelSettings } from "../config/config.ts";
+import { type Config, dataFolderOf, loadConfig } from "../config/config.ts";
 import {
   discordSettings,
   type Env,
@@ -17,6 +17,7 @@ import { urlOf } from "../http/server.ts";
 import { connectShell } from "../http/shell-socket.ts";
 import { checkIdentity } from "../identity/doctor.ts";
 import { checkConfig } from "./doctor-config.ts";
+import { checkModels } from "./doctor-models.ts";
 
 /** `sayso doctor`: checks every part, even after one fails, and exits 1 on any problem. */
 export async function doctor(configFile: string, { json }: { json?: boolean }): Promise<number> {
@@ -38,7 +39,7 @@ async function checkEverything(configFile: string): Promise<Finding[]> {
   });
   const others = await Promise.all([
     checking("Database", () => checkDatabase(configFile, env)),
-    checking("Model", () => checkModel(config, env)),
+    checking("Model", () => checkModels(config, env)),
     checking("Identity", () => checkIdentity(config, env, urlOf(env.HOST, env.PORT))),
     checking("Slack", () => checkSlack(config, env)),
     checking("Discord", () => checkDiscord(config, env)),
@@ -84,15 +85,6 @@ async function checkDatabase(configFile: string, env: Env): Promise<Finding[]> {
   const message = "SAYSO_SECRET is not set, so whatever must be stored encrypted will be refused.";
   const fix = "Set it to the output of `openssl rand -hex 32`.";
   return [connected, { level: "warning", subject, message, fix }];
-}
-
-async function checkModel(config: Config | undefined, env: Env): Promise<Finding[]> {
-  const subject = "Model";
-  if (!config) return [warning(subject, "Not checked.", "Put the configuration right first.")];
-  const settings = modelSettings(config, env);
-  if (settings) return (await import("../agent/model/doctor.ts")).checkModel(settings);
-  const fix = "Set OPENAI_API_KEY, or OPENAI_BASE_URL for a compatible server.";
-  return [warning(subject, "None is set up, so only commands work.", fix)];
 }
 
 async function checkSlack(config: Config | undefined, env: Env): Promise<Finding[]> {

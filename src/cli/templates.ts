@@ -12,6 +12,7 @@ const configWith = ({
 model:
   name: gpt-5-mini
   # api: chat  # chat or responses. The default is responses for OpenAI itself, else chat.
+  # fallback: gpt-4.1-mini  # Asked when the model fails. It may have its own baseUrl and apiKey.
 
 projects:
   main:
@@ -20,6 +21,9 @@ projects:
 
     # The channels that this project serves. A sole project may leave this out and serve all.
     # channels: ["slack:C0123456789", "discord:300000000000000001"]
+
+    # A model of its own, here on another server.
+    # model: { name: "gpt-oss:20b", baseUrl: "http://localhost:11434/v1" }
 
     # The only folder that files.* can see.
     workspace: ./workspace

@@ -4,7 +4,7 @@ import { askAboutCards, chat, leaveCards } from "../bots/terminal/chat.ts";
 import { createKeyboard } from "../bots/terminal/keyboard.ts";
 import { inert } from "../bots/terminal/render.ts";
 import { createScreen, type Screen } from "../bots/terminal/screen.ts";
-import { modelSettings } from "../config/config.ts";
+import { modelSettings } from "../config/model-choice.ts";
 import { newSession, reachSayso } from "./reach.ts";
 import { suggestEdit, suggestSecondPerson } from "./sample.ts";
 
@@ -24,7 +24,7 @@ export async function runChat(settings: Settings, { project }: ShellOptions): Pr
     for await (const event of shell(session, { kind: "command", words: ["whoami"] })) {
       screen.show(event);
     }
-    greet(screen, settings);
+    greet(screen, settings, project);
     await chat({ shell, session, screen, keyboard });
     return 0;
   } finally {
@@ -33,12 +33,14 @@ export async function runChat(settings: Settings, { project }: ShellOptions): Pr
   }
 }
 
-function greet({ print, colors }: Screen, { config, env }: Settings): void {
-  const model = modelSettings(config, env);
+function greet({ print, colors }: Screen, { config, env }: Settings, chosen?: string): void {
+  const candidates = chosen ? [chosen] : config.projects.map(({ name }) => name);
+  const models = candidates.flatMap((name) => modelSettings(config, env, name)?.name ?? []);
+  const model = [...new Set(models)].join(" or ");
   const suggestion = config.projects.length === 1 && suggestEdit(config.projects[0]?.workspace);
   print(
     model
-      ? `The model is ${model.name}. Ask in plain language.`
+      ? `The model is ${inert(model)}. Ask in plain language.`
       : "No model is set up. For plain language, put OPENAI_API_KEY or OPENAI_BASE_URL in .env.",
   );
   print("/help lists the commands, and Ctrl-D leaves.");

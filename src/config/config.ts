@@ -2,9 +2,9 @@ import { existsSync, statSync, unwatchFile, watchFile } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { messageOf, SaysoError } from "../domain/errors.ts";
 import type { Secret } from "../domain/secrets.ts";
-import type { ModelApi } from "../domain/transcript.ts";
-import type { Env, Variables } from "./env.ts";
+import type { Variables } from "./env.ts";
 import type { IdentitySettings } from "./identity.ts";
+import type { ModelSections } from "./model-choice.ts";
 import { configSchema, type ProjectSettings } from "./schema.ts";
 import { secretsOf } from "./secrets.ts";
 import { readTextFile } from "./text-file.ts";
@@ -12,13 +12,12 @@ import { parseYaml } from "./yaml.ts";
 
 const STILL_MS = 200;
 
-export interface Config {
+export interface Config extends ModelSections {
   /** Absolute. */
   file: string;
   text: string;
   /** Changes whenever the file is saved. */
   stamp: string;
-  model: { name: string; api?: ModelApi };
   identity: IdentitySettings;
   projects: ProjectSettings[];
   secrets: Secret[];
@@ -48,15 +47,6 @@ export function dataFolderOf(configFile: string): string {
 export function protectedPaths({ file }: Config): string[] {
   const beside = ["actions", "agents", ".env"].map((name) => join(dirname(file), name));
   return [file, dataFolderOf(file), ...beside];
-}
-
-/** The model to use, or undefined when neither a key nor a server is set. */
-export function modelSettings({ model }: Pick<Config, "model">, env: Env) {
-  const { OPENAI_API_KEY: apiKey, OPENAI_BASE_URL: baseUrl } = env;
-  if (!apiKey && !baseUrl) return undefined;
-  const isOpenAi = !baseUrl || new URL(baseUrl).hostname === "api.openai.com";
-  const api: ModelApi = model.api ?? (isOpenAi ? "responses" : "chat");
-  return { name: model.name, api, apiKey, baseUrl };
 }
 
 export interface ConfigListener {

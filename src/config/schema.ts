@@ -7,9 +7,10 @@ import { auditWebhooks } from "./audit-webhooks.ts";
 import { type ActionSettings, actionKeys } from "./families/keys.ts";
 import { checkDeclaredSql } from "./families/sql.ts";
 import { identityRules, identitySchema, roleRule } from "./identity.ts";
+import { modelSchema } from "./model.ts";
 import { policySchema, policyText } from "./policy.ts";
 import { account, audience, channel, oneOrMore, roleAssignments, timezone } from "./values.ts";
-import { choice, mapping } from "./yaml.ts";
+import { mapping } from "./yaml.ts";
 
 export type ProjectSettings = Omit<Project, keyof ActionSettings> & ActionSettings;
 
@@ -60,13 +61,14 @@ export const decisiveKeys = z.preprocess(
   mapping(decisive),
 );
 
-function projectSchema(base: string) {
+function projectSchema(base: string, text: string) {
   return mapping({
     description: z.string().optional(),
     channels: oneOrMore(channel).optional(),
     workspace: folderFrom(base).optional(),
     approvalsChannel: channel.optional(),
     adminChannel: channel.optional(),
+    model: modelSchema(text).optional(),
     auditWebhooks,
     ...decisive,
     ...actionKeys(base),
@@ -76,24 +78,24 @@ function projectSchema(base: string) {
 /** The shape of `sayso.yaml`, whose whole text is `text`. Relative paths start at `base`. */
 export function configSchema(base: string, text: string) {
   return mapping({
-    model: mapping({
-      name: z.string().min(1).default("gpt-5-mini"),
-      api: choice(["chat", "responses"]).optional(),
-    }).prefault({}),
+    model: modelSchema(text).prefault({}),
     identity: identitySchema.prefault({}),
-    projects: z.record(projectName, projectSchema(base)).transform((byName, context) => {
+    projects: z.record(projectName, projectSchema(base, text)).transform((byName, context) => {
       const projects = Object.entries(byName).map(([name, project]) => ({ name, ...project }));
       checkChannels(projects, context);
       return projects;
     }),
   }).transform((config, context) => {
     const identity = identityRules(config.identity);
-    const projects = config.projects.map((project): ProjectSettings => {
+    const projects = config.projects.map(({ model: _model, ...project }): ProjectSettings => {
       const policy = { ...project.policy, ...policyText(text, project.name) };
       return { ...project, identity, policy };
     });
     if (!identity.provider) refuseGroups(projects, context);
-    return { ...config, projects };
+    const projectModels = new Map(
+      config.projects.flatMap(({ name, model }) => (model ? [[name, model] as const] : [])),
+    );
+    return { ...config, projects, projectModels };
   });
 }
 

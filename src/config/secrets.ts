@@ -24,13 +24,20 @@ const PUBLIC_KEYS = [
   "issuer",
 ];
 
+function isPublic(keys: unknown[]): boolean {
+  const key = String(keys.at(-1));
+  const isOfModel = keys[0] === "model" || (keys[0] === "projects" && keys[2] === "model");
+  // A server's address may hold a login or a key.
+  return isOfModel ? key !== "apiKey" && key !== "baseUrl" : PUBLIC_KEYS.includes(key);
+}
+
 /** Sayso's own credentials, and the variables that the file reads. */
 export function secretsOf(configText: string, variables: Variables): Secret[] {
   const names = new Set(OWN_SECRETS);
   visit(parseDocument(configText), {
     Scalar(_key, node, path) {
       const keys = path.filter(isPair).map(({ key }) => (isScalar(key) ? key.value : undefined));
-      if (PUBLIC_KEYS.includes(String(keys.at(-1))) || keys[0] === "model") return;
+      if (isPublic(keys)) return;
       for (const [, name = ""] of String(node.value).matchAll(VARIABLE)) names.add(name);
     },
   });

@@ -26,6 +26,7 @@ export function chatAssembly(): Assembly {
     for (const field of TEXT_FIELDS) {
       const piece = delta[field];
       if (typeof piece === "string") message[field] = stringIn(message[field]) + piece;
+      else if (piece === null) message[field] ??= null;
     }
     if (delta.extra_content) {
       message.extra_content = merged(message.extra_content, delta.extra_content);

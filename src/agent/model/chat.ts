@@ -28,6 +28,11 @@ type Message = OpenAI.ChatCompletionMessageParam;
 
 const BROKEN_OFF = ["error", "abort", "insufficient_system_resource"];
 
+/** Gemini refuses a past call without its signature. This marks one that another model made. */
+const UNSIGNED = {
+  extra_content: { google: { thought_signature: "skip_thought_signature_validator" } },
+};
+
 const choiceSchema = z.object({ message: jsonObject, finish_reason: z.string().nullish() });
 
 const completionSchema = z.object({
@@ -53,7 +58,7 @@ export async function askChat(
     model: settings.name,
     messages: [
       { role: "system", content: request.system },
-      ...request.transcript.flatMap(messagesFor),
+      ...request.transcript.flatMap((entry) => messagesFor(entry, settings)),
     ],
     ...(tools.length > 0 && { tools }),
     ...(maxTokens && { [maxTokensField]: maxTokens }),
@@ -74,20 +79,23 @@ function contentOf({ text, images = [] }: UserEntry): string | OpenAI.ChatComple
   return text ? [{ type: "text", text }, ...shown] : shown;
 }
 
-function messagesFor(entry: TranscriptEntry): Message[] {
+function messagesFor(entry: TranscriptEntry, settings: ModelSettings): Message[] {
   switch (entry.role) {
     case "user":
       return [{ role: "user", content: contentOf(entry) }];
     case "tool":
       return [{ role: "tool", tool_call_id: entry.callId, content: entry.text }];
     case "assistant":
-      return isSilent(entry) ? [] : (rawItemsOf(entry, "chat") ?? [rebuild(entry)]).map(echo);
+      return isSilent(entry)
+        ? []
+        : (rawItemsOf(entry, "chat") ?? [rebuild(entry, settings)]).map(echo);
   }
 }
 
-function rebuild({ text, calls }: AssistantEntry): JsonObject {
+function rebuild({ text, calls }: AssistantEntry, { name }: ModelSettings): JsonObject {
+  const extras = /gemini/i.test(name) ? UNSIGNED : {};
   const message: JsonObject = { content: text || null };
-  if (calls.length > 0) message.tool_calls = calls.map((call) => withCall({}, call));
+  if (calls.length > 0) message.tool_calls = calls.map((call) => withCall(extras, call));
   return message;
 }
 
