@@ -17,6 +17,7 @@ import type { Post, TextFile } from "../domain/post.ts";
 import type { TranscriptEntry } from "../domain/transcript.ts";
 import type { ApiTables } from "./api-tables.ts";
 import type { AutomationTables } from "./automation-tables.ts";
+import type { BookmarkTables } from "./bookmark-tables.ts";
 import type { Document, OptionalDocument } from "./documents.ts";
 import type { IdentityTables } from "./identity-tables.ts";
 import type { PolicyTables } from "./policy-tables.ts";
@@ -29,6 +30,7 @@ export type Db = Kysely<Schema>;
 export interface Schema
   extends ApiTables,
     AutomationTables,
+    BookmarkTables,
     IdentityTables,
     PolicyTables,
     StateTables,

@@ -12,7 +12,7 @@ import { createDelivery } from "./delivery.ts";
 import { DRAFT_PACE } from "./draft.ts";
 import { createGateway, type Gateway } from "./gateway.ts";
 import { createHistory } from "./history.ts";
-import { createMessageHandler } from "./messages.ts";
+import { createMessages } from "./messages.ts";
 import { registerCommand } from "./registration.ts";
 import { createSenders } from "./senders.ts";
 import { splitText } from "./text.ts";
@@ -70,16 +70,20 @@ export function createDiscordBot(settings: DiscordSettings, log: Log): Bot {
     running = { gateway, stopping };
 
     const context = { api: patient, desk, describeSender: createSenders(once, desk, log), log };
-    const handleMessage = createMessageHandler({
+    const messages = createMessages({
       ...context,
       gateway,
       whisper,
       stopping: stopping.signal,
     });
     const application = await gateway.open({
-      message: (message) => track(() => handleMessage(message)),
+      session: messages.beginSession,
+      ready: () => track(messages.catchUp),
+      message: (message) => track(() => messages.handle(message)),
       interaction: (interaction) => track(() => handleInteraction(context, interaction)),
     });
+    // Catching up tries this again, and logs a failure.
+    await messages.markStart().catch(() => "later");
     await registerCommand(once, { application, commands: desk.commands, log });
   }
 

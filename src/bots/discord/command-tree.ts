@@ -11,6 +11,8 @@ import { shorten } from "../../domain/text.ts";
 export const COMMAND_NAME = "sayso";
 /** The subcommand that takes any command as one line of text. */
 export const CATCH_ALL = "other";
+/** The group for the commands whose first word finds no room of its own. */
+const OVERFLOW = "more";
 /** Of options, subcommands, choices or suggestions. */
 export const MOST_IN_A_LIST = 25;
 /** Of a description, and of the name or value of a choice. */
@@ -48,10 +50,10 @@ const CATCH_ALL_BRANCH: Subcommand = {
 
 /** `/sayso`, within Discord's limits. The last commands give way, and remain under the catch-all. */
 export function commandTree(commands: readonly CommandSummary[]): CommandTree {
-  const families = familiesOf(commands.filter(isExpressible)).slice(0, MOST_IN_A_LIST - 1);
+  const families = familiesOf(commands.filter(isExpressible));
   for (let count = families.length; count > 0; count--) {
     for (const length of DESCRIPTION_LENGTHS) {
-      const tree = treeOf(families.slice(0, count).map((family) => branchOf(family, length)));
+      const tree = treeOf(fold(families.slice(0, count)).map((family) => branchOf(family, length)));
       if (sizeOf(tree) <= LARGEST_COMMAND) return tree;
     }
   }
@@ -61,7 +63,23 @@ export function commandTree(commands: readonly CommandSummary[]): CommandTree {
 /** The command at a path in the tree. A group cannot be run, so `link link` stands for `link`. */
 export function commandAt(commands: readonly CommandSummary[], path: string[]) {
   const named = (wanted: string) => commands.find(({ name }) => name === wanted);
+  if (path[0] === OVERFLOW) return commands.find(({ name }) => asOneWord(name) === path[1]);
   return named(path.join(" ")) ?? named([...new Set(path)].join(" "));
+}
+
+/** Leaves a place for the catch-all. Groups do not nest, so `a b` becomes `more a-b`. */
+function fold(families: Family[]): Family[] {
+  if (families.length < MOST_IN_A_LIST) return families;
+  const members = families
+    .slice(MOST_IN_A_LIST - 2)
+    .flatMap((family) => family.members)
+    .map((command) => ({ ...command, name: asOneWord(command.name) }))
+    .slice(0, MOST_IN_A_LIST);
+  return [...families.slice(0, MOST_IN_A_LIST - 2), { word: OVERFLOW, members }];
+}
+
+function asOneWord(name: string): string {
+  return name.replace(" ", "-");
 }
 
 function treeOf(branches: Branch[]): CommandTree {
@@ -72,8 +90,9 @@ function treeOf(branches: Branch[]): CommandTree {
 function isExpressible({ name, parameters }: CommandSummary): boolean {
   const words = name.split(" ");
   const options = Object.keys(parameters);
-  if (words[0] === CATCH_ALL || options.length > MOST_IN_A_LIST) return false;
-  return [...words, ...options].every((word) => NAME.test(word));
+  const isReserved = words[0] === CATCH_ALL || words[0] === OVERFLOW;
+  if (isReserved || options.length > MOST_IN_A_LIST) return false;
+  return [asOneWord(name), ...options].every((word) => NAME.test(word));
 }
 
 /** The commands that share a first word. */

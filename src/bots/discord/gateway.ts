@@ -30,6 +30,10 @@ const CACHED_PEOPLE = 100;
 const Channel = z.object({ type: z.number(), parent_id: z.string().nullish() });
 
 export interface Listeners {
+  /** Comes before any event of a session that is not resumed. */
+  session(): void;
+  /** Comes once that session has told of its guilds. */
+  ready(): void;
   message(message: Heard): void;
   interaction(interaction: APIInteraction): void;
 }
@@ -74,6 +78,10 @@ export function createGateway(settings: DiscordSettings, api: Api, log: Log): Ga
   client.on(Events.Error, (err) => log.warn({ err }, "The Discord client failed"));
 
   async function open(listeners: Listeners): Promise<string> {
+    client.ws.on(GatewayDispatchEvents.Ready, () => listeners.session());
+    client.on(Events.ShardReady, () => {
+      if (!closed) listeners.ready();
+    });
     // The client's own events silently skip any channel that it has not cached. The raw ones do not.
     client.ws.on(GatewayDispatchEvents.MessageCreate, (message) => {
       if (!closed) listeners.message(message);

@@ -96,19 +96,14 @@ async function firstMessage(
   { parent, thread, signal }: { parent: string; thread: string; signal: AbortSignal },
 ): Promise<Said | undefined> {
   try {
-    return await api.get(Routes.channelMessage(parent, thread), Said, { signal }).then((said) => {
-      return SPOKEN.includes(said.type) ? said : firstInThread();
-    });
+    const starter = await api.get(Routes.channelMessage(parent, thread), Said, { signal });
+    if (SPOKEN.includes(starter.type)) return starter;
   } catch (error) {
     if (!isRefusal(error) || isForbidden(error)) throw error;
-    return firstInThread();
   }
-
-  async function firstInThread() {
-    const query = new URLSearchParams({ after: "0", limit: "5" });
-    const page = await api.get(Routes.channelMessages(thread), z.array(Said), { query, signal });
-    return page.findLast(({ type }) => SPOKEN.includes(type));
-  }
+  const query = new URLSearchParams({ after: "0", limit: "5" });
+  const page = await api.get(Routes.channelMessages(thread), z.array(Said), { query, signal });
+  return page.findLast(({ type }) => SPOKEN.includes(type));
 }
 
 function isForbidden(error: unknown): boolean {

@@ -3,19 +3,25 @@ import type { Bot, Desk } from "../../chat/bot.ts";
 import type { Log } from "../../domain/log.ts";
 import type { IncomingMessage } from "../../domain/message.ts";
 import type { Notice } from "../../domain/notice.ts";
+import type { Api } from "./api.ts";
 import type { Gateway } from "./gateway.ts";
 import { type Heard, toIncoming } from "./incoming.ts";
+import { createGap } from "./missed/gap.ts";
+import { createQueues } from "./queues.ts";
 import { isFromPerson } from "./said.ts";
 import type { DescribeSender } from "./senders.ts";
 
-/** Discord never delivers a message again, so this is how long an outage it can outlast. */
+/** How long a message is held in memory while the database is down. */
 const RETRY_FOR_MS = 2 * 60_000;
 const FIRST_PAUSE_MS = 200;
 const LONGEST_PAUSE_MS = 10_000;
 
-const NOT_RECORDED: Notice = [["Sayso could not record your message. Send it again in a moment."]];
+const NOT_RECORDED: Notice = [
+  ["Sayso could not record your message. Send it again if no answer comes once Sayso is back."],
+];
 
 export interface MessageContext {
+  api: Api;
   desk: Desk;
   gateway: Gateway;
   describeSender: DescribeSender;
@@ -25,25 +31,50 @@ export interface MessageContext {
   log: Log;
 }
 
-/** The handler hands the messages of one channel to the desk in the order in which they came. */
-export function createMessageHandler(context: MessageContext): (message: Heard) => Promise<void> {
-  const queues = new Map<string, Promise<void>>();
+/** Hands the messages of one channel to the desk in the order in which they were sent. */
+export interface Messages {
+  /** A gateway session has begun that does not continue an earlier one. */
+  beginSession(): void;
+  /** Picks up what was sent before that session, until the next begins or the bot stops. */
+  catchUp(): Promise<void>;
+  /** Resolves once a restart would pick up whatever is sent from now on. */
+  markStart(): Promise<unknown>;
+  handle(message: Heard): Promise<void>;
+}
 
-  return async (message) => {
+export function createMessages(context: MessageContext): Messages {
+  const inOrder = createQueues();
+  let gap = createGap(context, inOrder);
+  let session = new AbortController();
+  /** Channels with a message left for the next process, which no bookmark may pass. */
+  const unfinished = new Set<string>();
+
+  async function handle(message: Heard) {
     if (!isFromPerson(message)) return;
-    const channel = message.channel_id;
+    const source = { channel: message.channel_id, guild: message.guild_id };
     const giveUpAt = performance.now() + RETRY_FOR_MS;
-    const start = () => handOver(context, message, giveUpAt);
-    const turn = (queues.get(channel) ?? Promise.resolve()).then(start, start);
-    queues.set(channel, turn);
-    try {
-      await turn;
-    } finally {
-      if (queues.get(channel) === turn) queues.delete(channel);
-    }
+    const before = gap;
+    await inOrder(source.channel, async () => {
+      if (!(await before.makeWayFor(source, message.id))) return;
+      const isHandedOver = await handOver(context, message, giveUpAt);
+      if (!isHandedOver && context.stopping.aborted) unfinished.add(source.channel);
+      if (isHandedOver && !unfinished.has(source.channel)) await before.pass(source, message.id);
+    });
+  }
+
+  return {
+    handle,
+    beginSession() {
+      session.abort();
+      session = new AbortController();
+      gap = createGap(context, inOrder);
+    },
+    catchUp: () => gap.close(AbortSignal.any([session.signal, context.stopping])),
+    markStart: () => gap.open(),
   };
 }
 
+/** Says whether the message has been dealt with. */
 async function handOver(context: MessageContext, message: Heard, giveUpAt: number) {
   const { desk, stopping, log } = context;
   const fields = { channel: message.channel_id, message: message.id };
@@ -53,7 +84,7 @@ async function handOver(context: MessageContext, message: Heard, giveUpAt: numbe
     try {
       incoming ??= await toIncoming(context, message);
       if (incoming) await desk.receive(incoming);
-      return;
+      return true;
     } catch (err) {
       if (stopping.aborted || performance.now() > giveUpAt) {
         log.error({ err, ...fields }, "Gave up on recording a message from Discord");
@@ -63,6 +94,9 @@ async function handOver(context: MessageContext, message: Heard, giveUpAt: numbe
     }
     await sleep(pause, undefined, { signal: stopping }).catch(() => "cut short");
   }
-  if (!incoming?.addressed) return;
-  await context.whisper({ account: incoming.sender.account, to: incoming, notice: NOT_RECORDED });
+  if (!incoming?.addressed) return false;
+  await context
+    .whisper({ account: incoming.sender.account, to: incoming, notice: NOT_RECORDED })
+    .catch((err) => log.warn({ err, ...fields }, "Could not tell its author"));
+  return false;
 }

@@ -7,14 +7,14 @@ export const PERMISSIONS = [
     name: "Read Message History",
     bit: 1n << 16n,
     essential: true,
-    use: "reply to a message, or find a post whose response was lost",
+    use: "read earlier or missed messages, reply to one, or find a post whose response was lost",
   },
   { name: "Create Public Threads", bit: 1n << 35n, essential: false, use: "start threads" },
   {
     name: "Attach Files",
     bit: 1n << 15n,
     essential: false,
-    use: "attach a long diff or an export",
+    use: "attach a long diff, a long reply or an export",
   },
 ] as const;
 

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { commandText } from "../../../src/bots/discord/command-text.ts";
+import { commandText } from "../../../src/bots/discord/command-text.ts";
 import { commandTree } from "../../../src/bots/discord/command-tree.ts";
 import type { Completion } from "../../../src/chat/bot.ts";
 import { readArguments } from "../../../src/commands/arguments.ts";
@@ -47,9 +48,21 @@ describe("registration", () => {
     });
   });
 
-  test("has room for Sayso's own commands, up to the 24th first word", () => {
-    const words = [...new Set(TABLE.map(({ name }) => name.split(" ")[0]))];
-    expect(registered(TABLE).map(({ name }) => name)).toEqual([...words.slice(0, 24), "other"]);
+  test("has room for every one of Sayso's own commands", () => {
+    const entries = registered(TABLE).flatMap((one) => (one.type === 2 ? one.options : [one]));
+    expect(entries).toHaveLength(TABLE.length + 1);
+  });
+
+  test("puts the commands past the 23rd first word in one group", () => {
+    const request = { type: "rest", description: "What to plan" };
+    const commands = [...times(24, (n) => command(`word${n}`)), command("deep down"), command("plan", { request })];
+    const more = registered(commands).at(-2);
+    expect(more.options.map(({ name }) => name)).toEqual(["word23", "deep-down", "plan"]);
+    const typed = `say "it's  --fine`;
+    const options = [{ name: "plan", options: [{ name: "request", value: typed }] }];
+    expect(commandText(commands, [{ name: "more", options }])).toBe(`/plan -- ${typed}`);
+    const deep = [{ name: "more", options: [{ name: "deep-down" }] }];
+    expect(commandText(commands, deep)).toBe("/deep down");
   });
 
   test("shortens descriptions before it leaves a command out", () => {

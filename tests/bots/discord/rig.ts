@@ -7,6 +7,7 @@ import type { IncomingMessage } from "../../../src/domain/message.ts";
 import type { CommandSummary } from "../../../src/domain/parameter.ts";
 import { type DiscordStandIn, startDiscord } from "../../support/discord/stand-in.ts";
 import type { Said } from "../../support/platform.ts";
+import { bookmarksInMemory } from "./bookmarks.ts";
 
 export const CARD: Card = {
   proposal: "p1",
@@ -97,7 +98,7 @@ export function botFor(discord: DiscordStandIn, settings = discord.settings) {
     mayClick: async () => ({ accepted: true }),
     editForm: async () => ({ accepted: false, notice: [["This card cannot be edited."]] }),
     awaiting: async () => ({ cards: [], hasMore: false }),
-    bookmarks: {},
+    bookmarks: bookmarksInMemory(),
     audiences: () => ["slack", discord.audience],
     commands: COMMANDS,
     suggest: async () => [],

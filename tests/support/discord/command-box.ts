@@ -124,6 +124,7 @@ function accept(option: CommandBody, typed: string | true): Filled["value"] {
 function pathTo(root: CommandBody, command: string): CommandBody[] {
   const [first, second = first] = command.split(" ");
   const branch = root.options?.find(({ name }) => name === first);
+  if (!branch && first !== "more") return pathTo(root, `more ${command.replace(" ", "-")}`);
   if (branch?.type !== OPTION.group) return branch ? [branch] : [];
   const subcommand = branch.options?.find(({ name }) => name === second);
   return subcommand ? [branch, subcommand] : [];

@@ -103,6 +103,11 @@ export function startGateway(world: World, server: Server, url: string) {
     disconnect(code = 4000) {
       for (const socket of listeners()) socket.close(code);
     },
+    /** Ends every session, so that a bot cannot resume and must start a new one. */
+    loseSessions() {
+      for (const socket of listeners()) socket.close(4009, "Session timed out.");
+      sessions.clear();
+    },
     /** Cuts every socket, and takes no more. */
     close() {
       for (const socket of sockets.clients) socket.terminate();

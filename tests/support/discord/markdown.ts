@@ -23,7 +23,7 @@ const RULES: Rule[] = [
   { kind: "link", pattern: /<(?<shown>[^:\s>]+:\/[^\s>]+)>/y, literal: true },
   { kind: "time", pattern: /<t:(?<shown>-?\d+)(?::\w)?>/y, literal: true },
   { kind: "mention", pattern: /(?<shown><(?:@[!&]?|#)\d+>|@everyone|@here)/y, literal: true },
-  { kind: "link", pattern: /\[(?<shown>[^\]]*)\]\(<?https?:[^)]*\)/y },
+  { kind: "masked", pattern: /\[(?<shown>[^\]]*)\]\(<?https?:[^)]*\)/y },
   { kind: "link", pattern: /(?<shown>https?:\/\/[^\s<]+)/y, literal: true },
   { kind: "strong", pattern: /\*\*(?<shown>(?:\\[\s\S]|[^\\])+?)\*\*(?!\*)/y },
   { kind: "emphasis", pattern: /(__|~~|\|\||\*|\b_)(?=\S)(?<shown>(?:\\[\s\S]|[^\\])+?)\1/y },

@@ -11,7 +11,8 @@ export function showToPeople(world: World, message: Message) {
   const { text, code, markup } = readMarkdown(content);
 
   if (!message.post && DRAFT_STATUS.test(content)) {
-    if (markup.includes("link")) world.violations.push(`a draft has a live link: ${content}`);
+    const hasLink = markup.includes("link") || markup.includes("masked");
+    if (hasLink) world.violations.push(`a draft has a live link: ${content}`);
     message.draft ??= { ...thread, versions: [], isGone: false };
     if (message.draft.versions.push(text) === 1) world.drafts.push(message.draft);
     return;

@@ -1,0 +1,20 @@
+import type { Bookmark, Bookmarks } from "../../../src/chat/bookmarks.ts";
+
+/** For a desk without a database. Bots that share it are one Sayso, restarted. */
+export function bookmarksInMemory(): Bookmarks {
+  const marks = new Map<string, Bookmark>();
+  let first: Date | undefined;
+  return {
+    serves: () => true,
+    async open(_platform, { now, oldest }) {
+      first ??= now;
+      const since = first > oldest ? first : oldest;
+      return { since, isFirst: first === now, bookmarks: [...marks.values()] };
+    },
+    find: async (_platform, channel) => marks.get(channel)?.message,
+    async move(_platform, bookmark) {
+      const known = marks.get(bookmark.channel)?.message ?? 0;
+      if (BigInt(bookmark.message) > BigInt(known)) marks.set(bookmark.channel, bookmark);
+    },
+  };
+}

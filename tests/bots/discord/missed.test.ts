@@ -1,0 +1,127 @@
+import { expect, onTestFinished, test, vi } from "vitest";
+import type { Desk } from "../../../src/chat/bot.ts";
+import { GUEST } from "../../../src/domain/role.ts";
+import { botFor, connectedBot, gate, idOf } from "./rig.ts";
+
+const LIST = "GET /channels/{channel_id}/messages";
+
+/** A Sayso that has run once, and is down. */
+async function stopped(before?: (rig: Awaited<ReturnType<typeof connectedBot>>) => Promise<void>) {
+  const rig = await connectedBot();
+  const { discord, bot, desk } = rig;
+  await before?.(rig);
+  await bot.stop();
+
+  async function restart(change: (desk: Desk) => void = () => {}) {
+    const next = botFor(discord);
+    Object.assign(next.desk, { bookmarks: desk.bookmarks });
+    change(next.desk);
+    await next.bot.start(next.desk);
+    const texts = () => next.messages.map(({ text }) => text);
+    const logs = (text: string) =>
+      expect.poll(() => next.logged.map(({ message }) => message).join()).toContain(text);
+    return { ...next, texts, logs, caughtUp: () => logs("Caught up") };
+  }
+  return { discord, bookmarks: desk.bookmarks, restart };
+}
+
+test("what was sent while Sayso was down is picked up in order, and once", async () => {
+  let thread = "";
+  const { discord, bookmarks, restart } = await stopped(async ({ hear }) => {
+    thread = (await hear({ from: "ana", text: "old" })).id;
+    await hear({ from: "ana", text: "old follow-up", thread, mention: false });
+    await hear({ from: "ana", text: "old DM", dm: true });
+  });
+  await discord.say({ from: "bo", text: "chatter", mention: false });
+  await discord.alert({ from: "pager", text: "down", mention: true });
+  const fresh = await discord.say({ from: "guest", text: "one" });
+  await discord.say({ from: "ana", text: "two", thread: fresh.thread, mention: false });
+  await discord.say({ from: "ana", text: "three", dm: true });
+  await discord.say({ from: "ana", text: "four", thread, mention: false });
+  await discord.say({ from: "ana", text: "five", thread, mention: false });
+  discord.archiveThread(thread);
+  await discord.say({ from: "ana", text: "not served", channel: "random" });
+  bookmarks.serves = (_platform, channel) => channel === idOf(discord.channel("ops"));
+
+  const second = await restart();
+  await second.caughtUp();
+  expect(second.texts()).toEqual(["one", "two", "three", "four", "five"]);
+  expect(second.messages.slice(0, 3)).toMatchObject([
+    { addressed: true, place: { thread: fresh.thread }, sender: { memberOf: [GUEST] } },
+    { addressed: false, place: { thread: fresh.thread } },
+    { addressed: true, place: { direct: true } },
+  ]);
+  await second.bot.stop();
+
+  const third = await restart();
+  await third.caughtUp();
+  expect(third.texts()).toEqual([]);
+});
+
+test("nothing from before the first run, or over a day old, is picked up", async () => {
+  const { discord, restart } = await stopped();
+  await discord.say({ from: "ana", text: "too old" });
+  vi.useFakeTimers({ toFake: ["Date"], now: Date.now() + 25 * 3_600_000, shouldAdvanceTime: true });
+  onTestFinished(() => void vi.useRealTimers());
+  await discord.say({ from: "ana", text: "recent" });
+  const later = await restart();
+  await later.caughtUp();
+  expect(later.texts()).toEqual(["recent"]);
+
+  const newcomer = botFor(discord);
+  await newcomer.bot.start(newcomer.desk);
+  await newcomer.hear({ from: "ana", text: "live" });
+  expect(newcomer.messages).toHaveLength(1);
+});
+
+test("only a channel's last 500 messages are picked up, and the log says so", async () => {
+  const { discord, restart } = await stopped();
+  const sent = Array.from({ length: 502 }, (_, index) => `m${index}`);
+  for (const text of sent) await discord.say({ from: "ana", text });
+  const { texts, logs, caughtUp } = await restart();
+  await caughtUp();
+  expect(texts()).toEqual(sent.slice(2));
+  await logs("only the last 500");
+});
+
+test("the bot is ready before it has caught up, and a live message waits its turn", async () => {
+  const { discord, restart } = await stopped();
+  const { thread } = await discord.say({ from: "ana", text: "one" });
+  await discord.say({ from: "ana", text: "two", thread, mention: false });
+  const slow = gate();
+  const { bot, texts, caughtUp } = await restart((desk) => {
+    const { receive } = desk;
+    desk.receive = (message) => slow.opened.then(() => receive(message));
+  });
+  expect(bot.isConnected()).toBe(true);
+  await discord.say({ from: "ana", text: "three", thread, mention: false });
+  slow.open();
+  await caughtUp();
+  await expect.poll(texts).toEqual(["one", "two", "three"]);
+});
+
+test("a live message does not hide a gap that could not be read yet", async () => {
+  const { discord, restart } = await stopped();
+  await discord.say({ from: "ana", text: "missed" });
+  discord.world.broken.add(LIST);
+  const second = await restart();
+  await second.hear({ from: "ana", text: "live" });
+  await second.bot.stop();
+
+  const third = await restart();
+  await third.logs("trying again");
+  discord.world.broken.delete(LIST);
+  await third.caughtUp();
+  // The desk knows a repeat by its id.
+  expect(third.texts()).toEqual(["missed", "live"]);
+});
+
+test("a gap that the gateway cannot replay is read without a restart", async () => {
+  const { discord, messages, hear } = await connectedBot();
+  await hear({ from: "ana", text: "one" });
+  discord.gateway.loseSessions();
+  await discord.say({ from: "ana", text: "two" });
+  await expect
+    .poll(() => messages.map(({ text }) => text), { timeout: 20_000 })
+    .toEqual(["one", "two"]);
+});
