@@ -5,6 +5,11 @@ import { botFor, connectedBot, gate, idOf } from "./rig.ts";
 
 const LIST = "GET /channels/{channel_id}/messages";
 
+function moveClock(milliseconds: number) {
+  vi.useFakeTimers({ toFake: ["Date"], now: Date.now() + milliseconds, shouldAdvanceTime: true });
+  onTestFinished(() => void vi.useRealTimers());
+}
+
 /** A Sayso that has run once, and is down. */
 async function stopped(before?: (rig: Awaited<ReturnType<typeof connectedBot>>) => Promise<void>) {
   const rig = await connectedBot();
@@ -61,8 +66,7 @@ test("what was sent while Sayso was down is picked up in order, and once", async
 test("nothing from before the first run, or over a day old, is picked up", async () => {
   const { discord, restart } = await stopped();
   await discord.say({ from: "ana", text: "too old" });
-  vi.useFakeTimers({ toFake: ["Date"], now: Date.now() + 25 * 3_600_000, shouldAdvanceTime: true });
-  onTestFinished(() => void vi.useRealTimers());
+  moveClock(25 * 3_600_000);
   await discord.say({ from: "ana", text: "recent" });
   const later = await restart();
   await later.caughtUp();
@@ -119,9 +123,9 @@ test("a live message does not hide a gap that could not be read yet", async () =
 test("a gap that the gateway cannot replay is read without a restart", async () => {
   const { discord, messages, hear } = await connectedBot();
   await hear({ from: "ana", text: "one" });
+  // The SDK starts one session in five seconds.
+  moveClock(6000);
   discord.gateway.loseSessions();
   await discord.say({ from: "ana", text: "two" });
-  await expect
-    .poll(() => messages.map(({ text }) => text), { timeout: 20_000 })
-    .toEqual(["one", "two"]);
+  await expect.poll(() => messages.map(({ text }) => text)).toEqual(["one", "two"]);
 });

@@ -1,7 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { commandText } from "../../../src/bots/discord/command-text.ts";
-import { commandText } from "../../../src/bots/discord/command-text.ts";
 import { commandTree } from "../../../src/bots/discord/command-tree.ts";
 import type { Completion } from "../../../src/chat/bot.ts";
 import { readArguments } from "../../../src/commands/arguments.ts";
@@ -55,7 +54,11 @@ describe("registration", () => {
 
   test("puts the commands past the 23rd first word in one group", () => {
     const request = { type: "rest", description: "What to plan" };
-    const commands = [...times(24, (n) => command(`word${n}`)), command("deep down"), command("plan", { request })];
+    const commands = [
+      ...times(24, (n) => command(`word${n}`)),
+      command("deep down"),
+      command("plan", { request }),
+    ];
     const more = registered(commands).at(-2);
     expect(more.options.map(({ name }) => name)).toEqual(["word23", "deep-down", "plan"]);
     const typed = `say "it's  --fine`;
