@@ -1,16 +1,22 @@
 import type { Card, DiffFile } from "../domain/card.ts";
 import { newId } from "../domain/ids.ts";
 import { type Place, placeKey } from "../domain/message.ts";
-import type { TextFile } from "../domain/post.ts";
+import type { Post, TextFile } from "../domain/post.ts";
 import type { Tx } from "../jobs/job.ts";
 import { json, jsonOrNull } from "../store/documents.ts";
 import type { Db } from "../store/schema.ts";
 import { type Destination, post } from "./outbox.ts";
 
+/** What is posted along with a card. */
+export interface CardFiles {
+  file?: DiffFile;
+  attachments: TextFile[];
+}
+
 export async function createCard(
   db: Db,
   card: Card,
-  { file, attachments }: { file?: DiffFile; attachments: TextFile[] },
+  { file, attachments }: CardFiles,
 ): Promise<void> {
   await db
     .insertInto("cards")
@@ -44,12 +50,41 @@ export async function updateCard(tx: Tx, card: Card, to: Omit<Destination, "plac
     .set({ card: json(card) })
     .where("proposal", "=", proposal)
     .execute();
-  const copies = await tx.db
+  for (const { id, place } of await copiesOf(tx.db, proposal)) {
+    await post(tx, { ...to, place }, { kind: "edit", copy: id });
+  }
+}
+
+/** Replaces the card and its files with a new version. Each copy's edit follows the files. */
+export async function reviseCard(
+  tx: Tx,
+  { card, file, attachments }: CardFiles & { card: Card },
+  to: Omit<Destination, "place">,
+): Promise<void> {
+  await tx.db
+    .updateTable("cards")
+    .set({ card: json(card), diff_file: jsonOrNull(file), attachments: json(attachments) })
+    .where("proposal", "=", card.proposal)
+    .execute();
+  for (const { id: copy, place } of await copiesOf(tx.db, card.proposal)) {
+    // A terminal cannot change what it has printed, and must ask about the new diff.
+    const content: Post =
+      place.platform === "local" ? { kind: "card", copy } : { kind: "edit", copy, withDiff: true };
+    await post(tx, { ...to, place }, content);
+  }
+}
+
+export function copiesOf(db: Db, proposal: string) {
+  return db
     .selectFrom("card_copies")
-    .select(["id", "place"])
+    .select(["id", "place", "reference"])
     .where("proposal", "=", proposal)
     .execute();
-  for (const { id, place } of copies) await post(tx, { ...to, place }, { kind: "edit", copy: id });
+}
+
+export async function loadCard(db: Db, proposal: string): Promise<Card> {
+  const cards = db.selectFrom("cards").select("card").where("proposal", "=", proposal);
+  return (await cards.executeTakeFirstOrThrow()).card;
 }
 
 export interface Copy {
@@ -73,6 +108,5 @@ export async function saveReference(db: Db, copy: string, reference: string): Pr
 }
 
 export async function placesOfCopies(db: Db, proposal: string): Promise<Place[]> {
-  const copies = db.selectFrom("card_copies").select("place").where("proposal", "=", proposal);
-  return (await copies.execute()).map(({ place }) => place);
+  return (await copiesOf(db, proposal)).map(({ place }) => place);
 }

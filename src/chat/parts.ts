@@ -37,15 +37,14 @@ export async function partsOf(db: Db, bot: Bot, row: OutboxRow): Promise<Part[]>
   }
 
   const { card, file, attachments, reference } = await loadCopy(db, post.copy);
-  if (post.kind === "edit") {
-    return reference === null
-      ? []
-      : [async () => void (await bot.edit(reference, { kind: "card", card }))];
-  }
-
-  const postCard: Part = async (attempt) => ({
+  let postCard: Part = async (attempt) => ({
     reference: await bot.post(place, { kind: "card", card }, attempt),
   });
+  if (post.kind === "edit") {
+    if (reference === null) return [];
+    postCard = async () => void (await bot.edit(reference, { kind: "card", card }));
+    if (!post.withDiff) return [postCard];
+  }
   // Voters need only the diff. A part that does nothing keeps the count of those already sent.
   const attached = (attachments ?? []).flatMap((one) =>
     row.without_upload ? [async () => undefined] : upload(one),
@@ -53,7 +52,9 @@ export async function partsOf(db: Db, bot: Bot, row: OutboxRow): Promise<Part[]>
   if (!file) return [...attached, postCard];
   if (!row.without_upload) return [...attached, ...upload(file), postCard];
 
-  const pages = say(inTheThread(file));
+  const pages = say(
+    inTheThread(file, post.kind === "edit" ? `card ${card.proposal}, as edited` : "the card below"),
+  );
   if (pages.length <= MOST_DIFF_MESSAGES) return [...attached, ...pages, postCard];
   throw new DeliveryError(
     { kind: "refused" },
@@ -62,8 +63,8 @@ export async function partsOf(db: Db, bot: Bot, row: OutboxRow): Promise<Part[]>
   );
 }
 
-function inTheThread(file: DiffFile): Text {
-  const lead = ["I cannot upload files here, so this is the whole diff for the card below."];
+function inTheThread(file: DiffFile, card: string): Text {
+  const lead = [`I cannot upload files here, so this is the whole diff for ${card}.`];
   return { kind: "notice", notice: [lead, { pre: file.text, language: "diff" }] };
 }
 

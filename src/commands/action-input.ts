@@ -70,13 +70,13 @@ function valueFor(text: string, schema: Json | undefined): Json {
   }
 }
 
-function takesText(schema: Json | undefined): boolean {
+export function takesText(schema: Json | undefined): boolean {
   if (!isJsonObject(schema)) return false;
   if (Array.isArray(schema.anyOf)) return schema.anyOf.some(takesText);
   return [schema.type].flat().includes("string");
 }
 
-function propertiesOf(schema: JsonObject | undefined): Map<string, Json> {
+export function propertiesOf(schema: JsonObject | undefined): Map<string, Json> {
   return new Map(isJsonObject(schema?.properties) ? Object.entries(schema.properties) : []);
 }
 

@@ -3,11 +3,13 @@ import type { Desk } from "../chat/bot.ts";
 import { withNewRequestId } from "../domain/log.ts";
 import type { IncomingMessage } from "../domain/message.ts";
 import { escapeUnstorable } from "../domain/text.ts";
+import { listAwaiting } from "../engine/awaiting.ts";
 import { setActive } from "../engine/offboard.ts";
 import { handleClick } from "../engine/vote.ts";
 import { seeAccount } from "../identity/accounts.ts";
 import { loadStandings } from "../identity/standings.ts";
 import type { Services } from "./command.ts";
+import { openForm, submitForm } from "./edit-form.ts";
 import { route } from "./routing.ts";
 import { suggest } from "./suggest.ts";
 import { COMMANDS } from "./table.ts";
@@ -23,13 +25,16 @@ export function createDesk(services: Services): Desk {
         const { platform, channel } = message.place;
         engine.log[level]({ platform, channel, account: message.sender.account }, "got a message");
       }),
-    click: (click) =>
-      click.button === "undo"
-        ? withNewRequestId(() => clickUndo(services, click))
-        : handleClick(engine, click),
+    click(click) {
+      if (click.button === "undo") return withNewRequestId(() => clickUndo(services, click));
+      return click.button === "edit" ? submitForm(engine, click) : handleClick(engine, click);
+    },
     mayClick: (click) => handleClick(engine, click, { dryRun: true }),
-    editForm: async () => ({ accepted: false, notice: [["This card cannot be edited."]] }),
-    awaiting: async () => ({ cards: [], hasMore: false }),
+    editForm: (click) => openForm(engine, click),
+    awaiting: async (sender, most) => {
+      await seeAccount(engine.store.db, sender);
+      return listAwaiting(engine, { projects: projects(), account: sender.account, most });
+    },
     bookmarks: createBookmarks(engine.store, projects),
     audiences: () => [...new Set(projects().flatMap(({ everyone }) => [...everyone.keys()]))],
     commands: COMMANDS.filter(({ shellOnly }) => !shellOnly),

@@ -8,6 +8,7 @@ import type { Notice } from "../domain/notice.ts";
 import type { Handler, Lease, Tx } from "../jobs/job.ts";
 import { failure, type Services } from "./command.ts";
 import { type Dispatched, dispatch } from "./dispatch.ts";
+import { abandonForm, previewForm } from "./edit-form.ts";
 
 const MOST_RETRIES = 2;
 
@@ -17,7 +18,7 @@ interface Task {
   lease: Lease;
 }
 
-/** Answers a conversation's commands, and the messages that were refused, in order. */
+/** Answers a conversation's commands, submitted forms and refused messages, in order. */
 export function commandHandler(services: Services, bots: Bot[]): Handler {
   return async (id, lease) => {
     const { store } = services.engine;
@@ -42,6 +43,9 @@ async function answer(services: Services, task: Task): Promise<Notice | undefine
     return commit(task, async () => ({ notice: item.notice, private: true }));
   }
   try {
+    if (item.kind === "edit") {
+      return await commit(task, await previewForm(services.engine, item, lease.signal));
+    }
     const { project, place } = conversation;
     const line = item.message.text.slice(1);
     const isSlash = item.message.replyToken !== undefined;
@@ -52,7 +56,10 @@ async function answer(services: Services, task: Task): Promise<Notice | undefine
     if (lease.signal.aborted || lease.failures < MOST_RETRIES) throw err;
     services.engine.log.error({ err }, "gave up on a command");
     const message = `Something went wrong inside Sayso. The log has it under request ${currentRequestId()}.`;
-    return commit(task, async () => ({ ...failure(message), private: true }));
+    return commit(task, async (tx) => {
+      if (item.kind === "edit") return abandonForm(services.engine, tx, { item, why: message });
+      return { ...failure(message), private: true };
+    });
   }
 }
 

@@ -4,6 +4,7 @@ import { auditReport } from "./audit/report.ts";
 import { actions, help } from "./basics.ts";
 import { pending, show } from "./cards.ts";
 import type { Command } from "./command.ts";
+import { edit } from "./edit.ts";
 import { explain } from "./explain.ts";
 import { grantsAdd, grantsList, grantsRevoke } from "./grants.ts";
 import { jobsCancel, jobsList, jobsRetry } from "./jobs.ts";
@@ -131,6 +132,7 @@ export const COMMANDS: readonly Command[] = [
   projectPurge,
 
   // Discord has room for 24 first words. Those after them go by `/sayso other`.
+  edit,
   tokensList,
   tokensCreate,
   tokensRevoke,

@@ -31,6 +31,10 @@ export interface Card {
   buttons: Button[];
 }
 
+export function diffFileName({ id, version }: { id: string; version: number }): string {
+  return `sayso-${id}-${version}.diff`;
+}
+
 export interface DiffFile {
   name: string;
   text: string;

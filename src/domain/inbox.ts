@@ -14,7 +14,9 @@ export interface InboxItems {
     | { kind: "outcome"; outcome: Outcome; steps: number };
   command:
     | { kind: "command"; message: IncomingMessage }
-    | { kind: "refusal"; message: IncomingMessage; notice: Notice };
+    | { kind: "refusal"; message: IncomingMessage; notice: Notice }
+    /** A card's form, which is valid and yet to be previewed. `message` only says whom to answer. */
+    | { kind: "edit"; message: IncomingMessage; proposal: string; version: number; calls: Call[] };
   /** A direct message whose sender has yet to say which project it is for. */
   held: { kind: "held"; message: IncomingMessage };
 }

@@ -95,6 +95,8 @@ export interface Outcome {
   proposal: string;
   status: ProposalStatus;
   note?: string;
+  /** Who changed its input, so that `steps` may not be what was asked for. */
+  editedBy?: string[];
   approvedBy: string[];
   rejection?: { by: string; reason?: string };
   steps: StepOutcome[];

@@ -24,4 +24,7 @@ export type Live = LiveMessage & { kind: "live" | "revision" };
 
 /** What an outbox row delivers. A card's copy shows the card as it stands at delivery. */
 export type Post =
-  Standalone | Live | { kind: "card"; copy: string } | { kind: "edit"; copy: string };
+  | Standalone
+  | Live
+  | { kind: "card"; copy: string }
+  | { kind: "edit"; copy: string; withDiff?: boolean };

@@ -6,14 +6,14 @@ import type { Db } from "../store/schema.ts";
 import type { Proposal } from "./proposal.ts";
 
 /**
- * The proposal's requester and approvers with today's roles. Each has the accounts they had then
+ * The proposal's requester, editors and approvers with today's roles. Each has the accounts they had then
  * and those they have now, so that no linking or unlinking makes two people of one.
  */
 export async function loadBallot(
   db: Db,
   project: Project,
   proposal: Proposal,
-): Promise<Ballot & { requester: Actor }> {
+): Promise<Ballot & { requester: Actor; editors: Actor[] }> {
   const asker = await loadActor(db, project, proposal.requester.account);
   const requester = actingThrough(asker, proposal.origin);
   const approvers: Actor[] = [];
@@ -21,6 +21,16 @@ export async function loadBallot(
     const voter = await loadActor(db, project, vote.account);
     approvers.push({ ...voter, aliases: [...voter.aliases, ...vote.accounts] });
   }
-  const authors = [...proposal.authors, ...requester.aliases];
-  return { requester, authors, approvers, requirements: proposal.requirements };
+  const editors = await loadEditors(db, project, proposal);
+  const authors = [
+    ...proposal.authors,
+    ...[requester, ...editors].flatMap(({ aliases }) => aliases),
+  ];
+  return { requester, editors, authors, approvers, requirements: proposal.requirements };
+}
+
+export async function loadEditors(db: Db, project: Project, proposal: Proposal): Promise<Actor[]> {
+  const editors: Actor[] = [];
+  for (const { account } of proposal.editors) editors.push(await loadActor(db, project, account));
+  return editors;
 }

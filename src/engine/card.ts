@@ -1,9 +1,9 @@
-import type { Button, Card } from "../domain/card.ts";
+import { type Button, type Card, diffFileName } from "../domain/card.ts";
 import { DEFAULT_RULE, describeReasons } from "../domain/decision.ts";
 import { describeOrigin, type IntentStatus, type ProposalStatus } from "../domain/intent.ts";
 import type { Line, Notice } from "../domain/notice.ts";
 import { oneLine } from "../domain/text.ts";
-import { needLines, who } from "./needs.ts";
+import { everyOf, needLines, who } from "./needs.ts";
 import type { Prospect } from "./outlook.ts";
 import type { Proposal, StoredStep } from "./proposal.ts";
 
@@ -67,23 +67,23 @@ export function stepLine({ action, summary, status, error }: StoredStep): Line {
 }
 
 function factsOf(proposal: Proposal, outlook: Prospect[]): Line[] {
-  const { status, votes, replaces, undoneBy } = proposal;
+  const { status, votes, replaces, undoneBy, editors, reason } = proposal;
   const facts: Line[] = [];
-  if (proposal.attached) facts.push(["The whole diff is posted just before this card."]);
+  if (proposal.attached) facts.push(whereDiffIs(proposal));
   const through = proposal.origin.name
     ? [`, through ${oneLine(describeOrigin(proposal.origin), 100)}`]
     : [];
   facts.push(["Asked by ", ...who(proposal.requester), ...through]);
+  if (editors.length > 0)
+    facts.push(["Edited by ", ...everyOf(editors), ". Earlier votes do not count."]);
   if (proposal.undoes) facts.push(["It undoes card ", { code: proposal.undoes }, "."]);
   if (status === "open") {
-    facts.push(...needLines(proposal.requirements, proposal.requester, outlook));
+    facts.push(...needLines(proposal.requirements, proposal.requester, outlook, editors));
     if (replaces) facts.push(["It replaces the stale card ", { code: replaces }, "."]);
   }
 
   const approvers = votes.filter(({ verdict }) => verdict === "approve");
-  if (approvers.length > 0) {
-    facts.push(["Approved by ", ...approvers.flatMap((vote) => [", ", ...who(vote)]).slice(1)]);
-  }
+  if (approvers.length > 0) facts.push(["Approved by ", ...everyOf(approvers)]);
   for (const vote of votes.filter(({ verdict }) => verdict === "reject")) {
     facts.push([
       "Rejected by ",
@@ -93,12 +93,23 @@ function factsOf(proposal: Proposal, outlook: Prospect[]): Line[] {
   }
   facts.push(...noteOf(proposal));
   if (undoneBy?.status === "succeeded") facts.push(["Undone by card ", { code: undoneBy.id }, "."]);
+  if (reason) facts.push(["Reason, in the model's words: ", { code: `“${reason}”` }]);
 
   const expiry =
     status === "open" ? ["Expires ", { time: proposal.expiresAt.toISOString() }, " · "] : [];
   const policy = proposal.steps[0]?.decision?.policy ?? "";
   facts.push([...expiry, "Card ", { code: proposal.id }, " · Policy ", { code: policy }]);
   return facts;
+}
+
+/** A card is edited where it stands, which may be right below the diff of an earlier version. */
+function whereDiffIs(proposal: Proposal): Line {
+  if (proposal.version === 1) return ["The whole diff is posted just before this card."];
+  return [
+    "The whole diff is posted as ",
+    { code: diffFileName(proposal) },
+    ". Any earlier one is out of date.",
+  ];
 }
 
 function noteOf({ note }: Proposal): Line[] {
@@ -109,7 +120,8 @@ function buttonsOf(proposal: Proposal): Button[] {
   if (proposal.status === "unknown") return ["done", "undone"];
   if (proposal.status === "approved") return isCancellable(proposal) ? ["cancel"] : [];
   if (proposal.status !== "open") return isUndoable(proposal) ? ["undo"] : [];
-  const usual: Button[] = ["approve", "reject", "cancel"];
+  const edit: Button[] = whyFixed(proposal) ? [] : ["edit"];
+  const usual: Button[] = ["approve", "reject", ...edit, "cancel"];
   return isGrantable(proposal) ? [...usual, "allow"] : usual;
 }
 
@@ -126,6 +138,14 @@ function isUndoable(proposal: Proposal): boolean {
 /** A grant lifts only the default, so it would be of no use on any other card. */
 export function isGrantable({ requirements, origin }: Proposal): boolean {
   return !origin.untrusted && requirements.every(({ rule }) => rule === DEFAULT_RULE);
+}
+
+/** Why nobody can edit it, if that is so. */
+export function whyFixed({ undoes, origin }: Proposal): string | undefined {
+  if (undoes)
+    return "An undo is the exact reverse of a change, so it cannot be edited. Reject it, and ask for what you want.";
+  if (origin.kind === "chat" || origin.kind === "command") return undefined;
+  return `This comes from ${oneLine(describeOrigin(origin), 100)}, which relies on the input that it gave, so it cannot be edited. Reject it, and change that instead.`;
 }
 
 export function isCancellable({ status, blockedBy, held }: Proposal): boolean {

@@ -9,6 +9,7 @@ import { type Ballot, combineRequirements, unmet } from "../policies/tally.ts";
 import { holdProject } from "../store/projects.ts";
 import type { Db } from "../store/schema.ts";
 import { loadBallot } from "./ballot.ts";
+import { strictestOf } from "./edited.ts";
 import { loadGrants, useGrant } from "./grants.ts";
 import { whyHalted } from "./halt.ts";
 import { useOf } from "./judge.ts";
@@ -33,7 +34,7 @@ export async function decideAgain(
   { project, take }: { project: Project; take: boolean },
 ): Promise<Objection | undefined> {
   const { proposal, remaining } = run;
-  const { requester, ...ballot } = await loadBallot(db, project, proposal);
+  const { requester, editors, ...ballot } = await loadBallot(db, project, proposal);
   const now = run.engine.now();
   const ended = await whyTokenVoid(db, proposal.origin, now);
   if (ended) return { status: "denied", note: ended };
@@ -42,10 +43,15 @@ export async function decideAgain(
     return { ...facts, input: preview.input, requester, state, now: now.toISOString() };
   };
 
-  let decisions = remaining.map((step) => decide(project, factsOf(step)));
+  let decisions = remaining.map((step) => {
+    const forEditors = editors.map((editor) =>
+      decide(project, { ...factsOf(step), requester: editor }),
+    );
+    return strictestOf(decide(project, factsOf(step)), forEditors);
+  });
   const refused = decisions.find(({ effect }) => effect === "deny");
   if (refused) return noLongerAllowed(refused);
-  if (!isMet(ballot, decisions, proposal.origin)) {
+  if (editors.length === 0 && !isMet(ballot, decisions, proposal.origin)) {
     const grants = await loadGrants(db, requester, { project: project.name, now, lock: take });
     state = await stateForRules(db, project, grants);
     decisions = [];

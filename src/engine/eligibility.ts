@@ -1,11 +1,15 @@
 import type { Press } from "../domain/card.ts";
 import { MUST_LINK, SUSPENDED } from "../domain/identity.ts";
-import { type Actor, projectRole } from "../domain/role.ts";
+import { type Actor, aRole, atLeast, matchesAction, projectRole, roleFor } from "../domain/role.ts";
+import { roleNeeded } from "../policies/decide.ts";
 import { type Ballot, countsToward, sharesAccount, unmet } from "../policies/tally.ts";
 import { maySettle } from "./audience.ts";
-import { isCancellable, isGrantable } from "./card.ts";
+import { isCancellable, isGrantable, whyFixed } from "./card.ts";
 import { whoMay } from "./needs.ts";
 import type { Proposal } from "./proposal.ts";
+
+/** These act in their requester's name, then or later, so an editor could borrow that name. */
+const PERSONAL_ACTIONS = ["memory.*", "output.*", "schedule.*", "workflow.*"];
 
 export interface Clicked {
   press: Press;
@@ -39,7 +43,37 @@ export function whyRefused(clicked: Clicked): string | undefined {
   }
   if (proposal.status !== "open") return tooLate(proposal);
   if (press.button === "reject") return whyNoVote(clicked);
-  return clicked.halted ?? whyNoGrant(clicked) ?? whyNoVote(clicked);
+  const why =
+    press.button === "edit" ? whyNoEdit(clicked) : (whyNoGrant(clicked) ?? whyNoVote(clicked));
+  return clicked.halted ?? why ?? whyNotYet(proposal);
+}
+
+/** Or the version that somebody has just corrected could still run. */
+function whyNotYet({ editing }: Proposal): string | undefined {
+  if (editing === null) return undefined;
+  return "An edit of this card is being previewed, so your click changed nothing. Look again in a moment.";
+}
+
+function whyNoEdit({ actor, proposal, ballot }: Clicked): string | undefined {
+  const { steps, requester } = proposal;
+  const fixed = whyFixed(proposal);
+  if (fixed) return fixed;
+  const { requirements, authors } = ballot;
+  const hasVote = requirements.some((requirement) => countsToward(actor, requirement, authors));
+  if (!hasVote && !sharesAccount(actor.aliases, authors)) {
+    if (actor.mustLink) return MUST_LINK;
+    return `Only ${requester.name}, who asked, or somebody who could approve this can edit it.`;
+  }
+  for (const { action, risk } of steps) {
+    const needed = roleNeeded(risk ?? "write");
+    if (!atLeast(roleFor(actor.holdings, action), needed)) {
+      return `Editing counts as asking, and ${action} needs ${aRole(needed)}.`;
+    }
+    if (matchesAction(PERSONAL_ACTIONS, action) && !actor.accounts.includes(requester.account)) {
+      return `${action} acts in the name of ${requester.name}, so nobody else can edit it.`;
+    }
+  }
+  return undefined;
 }
 
 function whyNoGrant({ press, actor, proposal }: Clicked): string | undefined {
@@ -60,12 +94,15 @@ function whyNoVote({ press, actor, proposal, ballot }: Clicked): string | undefi
   if (open.some((requirement) => countsToward(actor, requirement, ballot.authors)))
     return undefined;
   if (actor.mustLink && !isAuthor) return MUST_LINK;
-  const needed = new Set(open.map((requirement) => whoMay(requirement, proposal.requester)));
+  const needed = new Set(
+    open.map((requirement) => whoMay(requirement, proposal.requester, proposal.editors)),
+  );
   const hadAHand = sharesAccount(actor.aliases, proposal.origin.alsoBy ?? []);
   const needsSecond = open.some(({ effect }) => effect === "approve");
+  const isEditor = proposal.editors.some(({ account }) => actor.aliases.includes(account));
   const lead =
     isAuthor || (hadAHand && needsSecond)
-      ? "You cannot approve your own request."
+      ? `You cannot approve your own ${isEditor ? "edit" : "request"}.`
       : `You cannot ${press.button === "reject" ? "reject" : "approve"} this.`;
   return `${lead} It needs ${[...needed].join(", and ")}.`;
 }

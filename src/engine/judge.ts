@@ -163,7 +163,7 @@ function breaksBatch({ actions }: ActionRunner, { batch }: ActionInfo, earlier: 
   return batch !== undefined && batches.includes(batch) && batches.at(-1) !== batch;
 }
 
-function whyUnfit(input: Json): string | undefined {
+export function whyUnfit(input: Json): string | undefined {
   if (isDeeperThan(input, DEPTH_LIMIT)) return `It is nested over ${DEPTH_LIMIT} levels deep.`;
   const text = JSON.stringify(input);
   if (text.length > INPUT_LIMIT) return "It is over the limit of 4 MiB.";

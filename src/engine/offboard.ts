@@ -147,12 +147,17 @@ async function voidStanding(engine: Engine, { db }: Tx, { accounts }: Actor): Pr
 async function voidOpenWork(engine: Engine, tx: Tx, { accounts }: Actor): Promise<void> {
   for (const id of await proposalsInvolving(tx.db, accounts)) {
     const locked = { engine, tx, proposal: await lockProposal(tx.db, id) };
-    const { status, requester, steps } = locked.proposal;
+    const { status, requester, editors, steps } = locked.proposal;
     if (status !== "open" && status !== "approved") continue;
-    if (!accounts.includes(requester.account)) await voidVotes(locked, accounts);
+    const isRequester = accounts.includes(requester.account);
+    const isEditor = editors.some(({ account }) => accounts.includes(account));
+    if (!isRequester && !isEditor) await voidVotes(locked, accounts);
     // A step under way cannot be called back. The check before the next one stops the rest.
     else if (steps.every((step) => step.status === "waiting")) {
-      await settle(locked, { status: "cancelled", note: "Its requester was suspended." });
+      await settle(locked, {
+        status: "cancelled",
+        note: `Its ${isRequester ? "requester" : "editor"} was suspended.`,
+      });
     }
   }
 }
@@ -162,7 +167,8 @@ async function proposalsInvolving(db: Db, accounts: string[]): Promise<string[]>
     select id from proposals
     where status in ('open', 'approved') and (
       exists (select from intents where proposal = proposals.id and requester = any(${accounts}::text[]))
-      or exists (select from votes where proposal = proposals.id and account = any(${accounts}::text[]))
+      or exists (select from proposal_versions where proposal = proposals.id and editors && ${accounts}::text[])
+      or exists (select from votes where proposal = proposals.id and version = proposals.version and account = any(${accounts}::text[]))
     )
     order by project, id
   `.execute(db);
@@ -175,6 +181,7 @@ async function voidVotes(locked: Locked, accounts: string[]): Promise<void> {
   const voided = await tx.db
     .deleteFrom("votes")
     .where("proposal", "=", proposal.id)
+    .where("version", "=", proposal.version)
     .where("account", "in", accounts)
     .returning("account")
     .execute();

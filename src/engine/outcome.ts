@@ -39,13 +39,14 @@ export async function latestOf(db: Db, id: string): Promise<Proposal> {
 }
 
 export async function outcomeOf(db: Db, proposal: Proposal): Promise<Outcome> {
-  const { votes } = proposal;
+  const { votes, editors } = proposal;
   const rejection = votes.find(({ verdict }) => verdict === "reject");
   const steps = [...(await ranBefore(db, proposal)), ...proposal.steps];
   return {
     proposal: proposal.id,
     status: proposal.status,
     note: proposal.note ?? undefined,
+    editedBy: editors.length > 0 ? editors.map(({ name }) => name) : undefined,
     approvedBy: votes.filter(({ verdict }) => verdict === "approve").map(({ name }) => name),
     rejection: rejection && { by: rejection.name, reason: rejection.reason ?? undefined },
     steps: steps.map(({ id, action, summary, status, output, error }) => ({

@@ -1,5 +1,5 @@
 import { sql } from "kysely";
-import type { Risk } from "../domain/action.ts";
+import type { Call, Risk } from "../domain/action.ts";
 import type { Decision, Requirement } from "../domain/decision.ts";
 import type { IntentStatus, Origin, ProposalStatus, Waiter } from "../domain/intent.ts";
 import type { Json } from "../domain/json.ts";
@@ -44,12 +44,19 @@ export interface Proposal {
   undoneBy: { id: string; status: ProposalStatus } | null;
   blockedBy: string | null;
   held: boolean;
+  /** The account whose edit is being previewed. */
+  editing: string | null;
   reminded: boolean;
   escalated: boolean;
   requestId: string;
   createdAt: Date;
   expiresAt: Date;
+  /** Every account of the requester and of the editors. */
   authors: string[];
+  /** Whoever has changed its input, the latest last. Each counts as a requester. */
+  editors: Named[];
+  /** The model's words. */
+  reason: string | null;
   requirements: Requirement[];
   excerpt: string;
   attached: boolean;
@@ -75,7 +82,14 @@ export async function findProposal(db: Db, id: string): Promise<Proposal | undef
       )`.as("undoneBy"),
     )
     .select(["undoes", "held", "reminded", "escalated", "created_at as createdAt"])
-    .select(["authors", "requirements", "excerpt", "attached"])
+    .select(["authors", "requirements", "excerpt", "attached", "editing", "reason"])
+    .select(
+      sql<Named[]>`(
+        select coalesce(json_agg(json_build_object('account', accounts.id, 'name', name) order by turn), '[]')
+        from unnest(editors) with ordinality as editor (account, turn)
+        join accounts on accounts.id = editor.account
+      )`.as("editors"),
+    )
     .where("id", "=", id)
     .executeTakeFirst();
   if (!proposal) return undefined;
@@ -114,6 +128,17 @@ export async function loadProposal(db: Db, id: string): Promise<Proposal> {
 export async function lockProposal(db: Db, id: string): Promise<Proposal> {
   await db.selectFrom("proposals").select("id").where("id", "=", id).forNoKeyUpdate().execute();
   return loadProposal(db, id);
+}
+
+/** The action and input of each step of this version. */
+export function loadCalls(db: Db, { id, version }: Proposal): Promise<Call[]> {
+  return db
+    .selectFrom("intents")
+    .select(["action", "input"])
+    .where("proposal", "=", id)
+    .where("version", "=", version)
+    .orderBy("position")
+    .execute();
 }
 
 /** The project's proposals that still need somebody or something, oldest first. */

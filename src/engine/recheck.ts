@@ -1,12 +1,15 @@
 import { digestOf } from "../domain/json.ts";
 import type { Snapshot } from "../domain/runner.ts";
+import { loadEditors } from "./ballot.ts";
 import { decideAgain, type Objection } from "./clearance.ts";
+import { prepareEdited } from "./edited.ts";
 import { whyHalted } from "./halt.ts";
 import { isRefusedChange, type Prepared, prepare } from "./prepare.ts";
 import type { Proposal } from "./proposal.ts";
 import { executionOf, type Run, type RunStep, whileApproved } from "./running.ts";
 import { moveStep, settle } from "./settle.ts";
 import { submit } from "./submit.ts";
+import type { Authored } from "./version.ts";
 
 /** Decides what remains of the proposal once more, and previews these steps of it once more. */
 export async function recheck(run: Run, steps: RunStep[]): Promise<Objection | undefined> {
@@ -71,7 +74,7 @@ export async function askAgain(run: Run, why: string): Promise<void> {
   });
 }
 
-async function prepareAfresh(run: Run): Promise<Prepared | undefined> {
+async function prepareAfresh(run: Run): Promise<Authored | undefined> {
   const { engine, requester, proposal, lease } = run;
   // The check itself may have found that an action has changed.
   const snapshot = engine.snapshot(proposal.project);
@@ -84,9 +87,12 @@ async function prepareAfresh(run: Run): Promise<Prepared | undefined> {
     place: proposal.place ?? undefined,
     waiter: proposal.waiter ?? undefined,
     replaces: proposal.id,
+    reason: proposal.reason ?? undefined,
     calls: run.remaining.map(({ action, input }) => ({ action, input })),
   };
-  return prepare(engine, request, lease.signal);
+  const editors = await loadEditors(engine.store.db, snapshot.project, proposal);
+  if (editors.length === 0) return prepare(engine, request, lease.signal);
+  return prepareEdited(engine, { ...request, editors }, lease.signal);
 }
 
 function whatNext(fresh: Prepared | undefined, { undoes }: Proposal): string {

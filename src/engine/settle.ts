@@ -89,7 +89,14 @@ export async function settle(locked: Locked, settlement: Settlement): Promise<vo
   }
   await tx.db
     .updateTable("proposals")
-    .set({ status, note: note ?? null, blocked_by: null, held: false, settled_at: engine.now() })
+    .set({
+      status,
+      note: note ?? null,
+      blocked_by: null,
+      held: false,
+      editing: null,
+      settled_at: engine.now(),
+    })
     .where("id", "=", proposal.id)
     .execute();
   const unrun = current.steps.filter((step) => ["waiting", "stale"].includes(step.status));

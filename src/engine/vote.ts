@@ -1,60 +1,30 @@
 import type { Click, ClickAnswer } from "../chat/bot.ts";
 import { postNotice } from "../chat/outbox.ts";
-import { ALLOW_FOR_MS, BUTTON_LABELS, REASON_LIMIT } from "../domain/card.ts";
-import { withRequestId } from "../domain/log.ts";
-import { type Actor, auditedActor, PLAYED } from "../domain/role.ts";
+import { ALLOW_FOR_MS, REASON_LIMIT } from "../domain/card.ts";
+import { type Actor, auditedActor } from "../domain/role.ts";
 import { shorten } from "../domain/text.ts";
-import { seeAccount } from "../identity/accounts.ts";
-import { loadActor } from "../identity/actors.ts";
 import { countsToward, unmet } from "../policies/tally.ts";
 import { audit } from "../store/audit.ts";
-import { loadBallot } from "./ballot.ts";
-import { type Clicked, whyRefused } from "./eligibility.ts";
+import { ifClickCounts, refuse } from "./click.ts";
+import type { Clicked } from "./eligibility.ts";
 import type { Engine } from "./engine.ts";
-import { expireIfDue } from "./expire.ts";
 import { giveGrant, grantTerms } from "./grants.ts";
-import { whyHalted } from "./halt.ts";
-import { findProposal, loadProposal, lockProposal, type Proposal } from "./proposal.ts";
 import { type Locked, moveStep, refreshCard, settle } from "./settle.ts";
 
 /** Carries out a click on a card. With `dryRun`, only says whether it would count. */
-export async function handleClick(
+export function handleClick(
   engine: Engine,
   click: Click,
   { dryRun = false } = {},
 ): Promise<ClickAnswer> {
-  const found = await findProposal(engine.store.db, click.proposal);
-  if (!found) return refusal("I have no record of this card, so your click changed nothing.");
-  await seeAccount(engine.store.db, click.sender);
-
-  return withRequestId(found.requestId, () =>
-    engine.jobs.transact(async (tx) => {
-      const locked = { engine, tx, proposal: await lockProposal(tx.db, found.id) };
-      if (locked.proposal.status === "open" && (await expireIfDue(locked))) {
-        locked.proposal = await loadProposal(tx.db, found.id);
-      }
-      const { proposal } = locked;
-      const project = engine.snapshot(proposal.project)?.project;
-      const actor = await loadActor(tx.db, project, click.sender.account);
-      if (!project)
-        return refuse(locked, { click, actor }, "This card's project no longer exists.");
-
-      const ballot = await loadBallot(tx.db, project, proposal);
-      const halted = (await whyHalted(tx.db, project.name))?.message;
-      const clicked = { press: click, actor, proposal, ballot, halted };
-      const why = whyNotPlayed(click, proposal) ?? whyRefused(clicked);
-      if (why) return refuse(locked, { click, actor }, why);
-      if (!dryRun) await apply(locked, clicked, tidyReason(click.reason));
-      return { accepted: true };
-    }),
-  );
-}
-
-/** `/as` is for trying things alone. It is no way to answer for somebody on a card from chat. */
-function whyNotPlayed({ sender }: Click, { requester }: Proposal): string | undefined {
-  if (!sender.memberOf?.includes(PLAYED) || requester.account.startsWith("local:"))
-    return undefined;
-  return "After /as, a click counts only on a card that was asked for in a terminal.";
+  return ifClickCounts(engine, click, async (locked, clicked): Promise<ClickAnswer> => {
+    if (dryRun) return { accepted: true };
+    if (click.button === "edit") {
+      return refuse(locked, clicked, `Send the command "edit ${click.proposal} key=value".`);
+    }
+    await apply(locked, clicked, tidyReason(click.reason));
+    return { accepted: true };
+  });
 }
 
 async function apply(locked: Locked, clicked: Clicked, reason: string | undefined): Promise<void> {
@@ -143,33 +113,6 @@ async function resolveUnknown(locked: Locked, actor: Actor, status: "succeeded" 
   }
   const skippedSome = locked.proposal.steps.some((step) => step.status === "skipped");
   await settle(locked, { status: skippedSome ? "failed" : status, note, actor: actor.account });
-}
-
-async function refuse(
-  { engine, tx, proposal }: Locked,
-  { click, actor }: { click: Click; actor: Actor },
-  why: string,
-): Promise<ClickAnswer> {
-  const { project, id } = proposal;
-  const { button, version } = click;
-  await audit(tx.db, {
-    project,
-    type: "vote.refused",
-    actor: actor.account,
-    proposal: id,
-    payload: {
-      summary: `${actor.name} clicked ${BUTTON_LABELS[button]}, and was told: ${why}`,
-      button,
-      version,
-      voter: auditedActor(actor),
-    },
-  });
-  engine.log.info({ project, proposal: id, account: actor.account, button }, "refused a click");
-  return refusal(why);
-}
-
-function refusal(why: string): ClickAnswer {
-  return { accepted: false, notice: [[why]] };
 }
 
 function tidyReason(reason: string | undefined): string | undefined {

@@ -20,14 +20,20 @@ export const STATUS_AFTER: Readonly<Record<string, IntentStatus>> = {
   "intent.unknown": "unknown",
 };
 
-const CARD_EVENTS = ["proposal.opened", "proposal.allowed", "vote.cast", "vote.voided"];
+const CARD_EVENTS = [
+  "proposal.opened",
+  "proposal.allowed",
+  "proposal.edited",
+  "vote.cast",
+  "vote.voided",
+];
 
 /** What the log holds on one intent. Each list is oldest first. */
 export interface Trail {
   decided: AuditRow;
   /** The events that name the intent, `decided` among them. */
   own: AuditRow[];
-  /** Its card's opening and votes. */
+  /** The opening of its version of its card, and the votes on that version. */
   card: AuditRow[];
 }
 
@@ -53,9 +59,20 @@ export async function* searchTrails(
     const cards = await eventsBy("proposal", { db, project, page });
     for (const decided of page) {
       const { intent, proposal } = decided;
-      yield { decided, own: own.get(intent) ?? [], card: cards.get(proposal) ?? [] };
+      yield {
+        decided,
+        own: own.get(intent) ?? [],
+        card: ofItsVersion(decided, cards.get(proposal) ?? []),
+      };
     }
   }
+}
+
+/** A version opens right after its intents are decided, and lasts until the next edit. */
+function ofItsVersion(decided: AuditRow, card: AuditRow[]): AuditRow[] {
+  const since = card.filter(({ seq }) => seq > decided.seq);
+  const next = since.findIndex(({ type }, index) => index > 0 && type === "proposal.edited");
+  return next < 0 ? since : since.slice(0, next);
 }
 
 function hasOutcome(outcome: IntentStatus): EventCondition {
@@ -69,8 +86,10 @@ function hasOutcome(outcome: IntentStatus): EventCondition {
 
 function hasVoteOf(accounts: string[]): EventCondition {
   return sql`(
-    select bool_or(actor = any(${accounts}::text[])) from audit_events
-    where proposal = event.proposal and type = 'vote.cast'
+    select bool_or(actor = any(${accounts}::text[])) from audit_events as vote
+    where proposal = event.proposal and type = 'vote.cast' and seq > event.seq and not exists (
+      select from audit_events where intent = event.intent and type = 'intent.stale' and seq < vote.seq
+    )
   )`;
 }
 

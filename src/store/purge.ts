@@ -51,7 +51,7 @@ export function erasuresOf(project: string) {
       where ${ours}`,
     ],
     proposal_versions: [
-      sql`update proposal_versions set requirements = '[]', excerpt = '', attached = false
+      sql`update proposal_versions set requirements = '[]', excerpt = '', attached = false, reason = null
       where ${ofOurProposals}`,
     ],
     proposals: [sql`update proposals set place = ${UNTITLED_PLACE}, note = null where ${ours}`],

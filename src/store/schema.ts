@@ -80,6 +80,7 @@ export interface Schema
     undoes: string | null;
     blocked_by: string | null;
     held: Generated<boolean>;
+    editing: string | null;
     reminded: Generated<boolean>;
     escalated: Generated<boolean>;
     request_id: string;
@@ -91,6 +92,8 @@ export interface Schema
     proposal: string;
     version: number;
     authors: string[];
+    editors: string[];
+    reason: string | null;
     requirements: Document<Requirement[]>;
     excerpt: string;
     attached: boolean;

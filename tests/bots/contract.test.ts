@@ -26,7 +26,7 @@ describe.each(PLATFORMS)("a team on %s", (platform) => {
 
     const card = await team.sees("Waiting for approval");
     expect(card.thread).toBe(thread);
-    expect(card.buttons).toEqual(["Approve", "Reject", "Cancel", "Allow for 1 hour"]);
+    expect(card.buttons).toEqual(["Approve", "Reject", "Edit", "Cancel", "Allow for 1 hour"]);
     expect(card.code.join()).toContain("-timeout: 30\n+timeout: 60");
     expect(card.text).toMatch(/Asked by Olga[\s\S]*Why: It makes a change[\s\S]*Expires/);
     expect(team.read()).toBe(APP_YAML);

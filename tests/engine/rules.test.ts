@@ -25,7 +25,7 @@ describe.each(["slack", "discord"])("a rule that asks for two admins, on %s", (p
     const card = await team.ask("olga", EDIT_PROD);
     expect(card.text).toContain("rule prod-needs-two): It changes production.");
     expect(card.text).toContain("2 admins other than Olga: 0 of 2 so far");
-    expect(card.buttons).toEqual(["Approve", "Reject", "Cancel"]);
+    expect(card.buttons).toEqual(["Approve", "Reject", "Edit", "Cancel"]);
 
     await team.chat.click("ada", card, "Approve");
     await team.becomes(card, "1 of 2 so far");

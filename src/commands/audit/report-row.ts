@@ -23,6 +23,7 @@ export interface ReportRow {
   card: string | null;
   askedAt: string;
   requester: Party;
+  editedBy: Party[];
   origin: string | null;
   action: string | null;
   risk: string | null;
@@ -66,6 +67,9 @@ const Decided = fields({
   }),
 });
 const Opened = fields({ summary: text, diff: text, intents: texts });
+const Edited = fields({
+  editors: z.array(fields({ ...party, account: z.string().catch("") })).catch([]),
+});
 const Cast = fields({ verdict: text, reason: text, voter: fields({ ...party, person: text }) });
 const Voided = fields({ account: text });
 const Moved = fields({ error: text });
@@ -84,6 +88,7 @@ export function reportRow({ decided, own, card }: Trail): ReportRow {
     card: decided.proposal,
     askedAt: decided.at.toISOString(),
     requester: { account: decided.actor, ...requester },
+    editedBy: editorsOf(card),
     origin: origin.kind,
     action,
     risk,
@@ -102,6 +107,14 @@ export function reportRow({ decided, own, card }: Trail): ReportRow {
     error: Moved.parse(payloadOf(lastMove)).error,
     erased: decided.payload === null,
   };
+}
+
+/** After a purge, only the latest editor's account is known. */
+function editorsOf([opening]: AuditRow[]): Party[] {
+  if (!opening) return [];
+  const { editors } = Edited.parse(payloadOf(opening));
+  if (editors.length > 0 || opening.type !== "proposal.edited") return editors;
+  return [{ account: opening.actor, name: null, email: null, roles: [] }];
 }
 
 /** Each person's last vote, unless that was voided. */

@@ -50,6 +50,7 @@ const INTENTS: Omit<Listing<ReportRow>, "rows"> = {
     card: (row) => row.card,
     asked_at: (row) => row.askedAt,
     ...partyColumns("requester", (row) => [row.requester]),
+    ...partyColumns("editor", (row) => row.editedBy),
     origin: (row) => row.origin,
     action: (row) => row.action,
     risk: (row) => row.risk,
@@ -88,6 +89,7 @@ function rowText(row: ReportRow): string {
   const facts: [label: string, value: string | null][] = [
     ["change", row.change ?? (row.erased ? null : JSON.stringify(row.input))],
     ["asked", describeParty(row.requester)],
+    ...row.editedBy.map((editor): [string, string] => ["edited", describeParty(editor)]),
     ["decision", describeDecision(row)],
     ...row.approvedBy.map((voter): [string, string] => ["approved", describeParty(voter)]),
     ...row.rejectedBy.map((voter): [string, string] => {

@@ -1,0 +1,50 @@
+import { parseDocument, stringify } from "yaml";
+import { messageOf } from "../domain/errors.ts";
+import type { Json } from "../domain/json.ts";
+import { oneLine } from "../domain/text.ts";
+
+/**
+ * What somebody meant by the text that came back from a field. A platform may trim it and change
+ * its line ends, so it gets those of the text that it opened with. Untouched, it is exactly that.
+ */
+export function asTyped(sent: string, opened: string): string {
+  const text = withLf(sent);
+  const before = withLf(opened);
+  if (text.trim() === "") return before.trim() === "" && text === "" ? opened : text;
+  const [lead, trail] = before.trim() === "" ? ["", ""] : marginsOf(before);
+  const whole = `${/^\s/.test(text) ? "" : lead}${text}${/\s$/.test(text) ? "" : trail}`;
+  if (whole === before || text === before) return opened;
+  const usesCrlf = opened.includes("\r\n") && !/(?<!\r)\n/.test(opened);
+  return usesCrlf ? whole.replaceAll("\n", "\r\n") : whole;
+}
+
+function withLf(text: string): string {
+  return text.replace(/\r\n?/g, "\n");
+}
+
+function marginsOf(text: string): [lead: string, trail: string] {
+  return [text.slice(0, text.length - text.trimStart().length), text.slice(text.trimEnd().length)];
+}
+
+export function toYaml(value: Json): string {
+  const text = stringify(value, { lineWidth: 0, aliasDuplicateObjects: false });
+  return typeof value === "object" && value !== null ? text : text.trimEnd();
+}
+
+/** Reads YAML, of which JSON is a part, and refuses what JSON could not hold exactly. */
+export function fromYaml(text: string): { value: Json } | { problem: string } {
+  try {
+    const document = parseDocument(text, { resolveKnownTags: false, stringKeys: true });
+    const [fault] = [...document.errors, ...document.warnings];
+    if (fault) throw fault;
+    return { value: JSON.parse(JSON.stringify(document.toJS({ maxAliasCount: 0 }), exactly)) };
+  } catch (error) {
+    const [cause = ""] = messageOf(error).split("\n");
+    return { problem: `That is not valid YAML or JSON: ${oneLine(cause.replace(/:$/, ""), 200)}.` };
+  }
+}
+
+function exactly(_key: string, value: unknown): unknown {
+  if (typeof value !== "number" || Math.abs(value) <= Number.MAX_SAFE_INTEGER) return value;
+  throw new Error("a number is too big to be kept exactly");
+}

@@ -1,0 +1,91 @@
+import { sql } from "kysely";
+import type { Awaiting } from "../chat/bot.ts";
+import { copiesOf, loadCard } from "../chat/cards.ts";
+import { channelPlace, directPlace, type Place, placeKey } from "../domain/message.ts";
+import type { Project } from "../domain/project.ts";
+import type { Actor } from "../domain/role.ts";
+import { loadActor } from "../identity/actors.ts";
+import { countsToward, sharesAccount } from "../policies/tally.ts";
+import type { Db } from "../store/schema.ts";
+import { loadBallot } from "./ballot.ts";
+import { whyRefused } from "./eligibility.ts";
+import type { Engine } from "./engine.ts";
+import { whyHalted } from "./halt.ts";
+import { loadProposal, type Proposal } from "./proposal.ts";
+
+interface Voter {
+  project: Project;
+  actor: Actor;
+}
+
+/** The oldest cards, over these projects, on which the account's approval would count now. */
+export async function listAwaiting(
+  engine: Engine,
+  { projects, account, most }: { projects: Project[]; account: string; most: number },
+): Promise<{ cards: Awaiting[]; hasMore: boolean }> {
+  const { db } = engine.store;
+  const candidates: Awaited<ReturnType<typeof candidatesFor>> = [];
+  for (const project of projects) {
+    const actor = await loadActor(db, project, account);
+    if (actor.holdings.length === 0 || (await whyHalted(db, project.name))) continue;
+    candidates.push(...(await candidatesFor(engine, { project, actor })));
+  }
+  candidates.sort((a, b) => a.createdAt.getTime() - b.createdAt.getTime());
+
+  const cards: Awaiting[] = [];
+  for (const { id, voter } of candidates) {
+    const proposal = await loadProposal(db, id);
+    const ballot = await loadBallot(db, voter.project, proposal);
+    const press = { button: "approve", proposal: id, version: proposal.version } as const;
+    if (whyRefused({ press, actor: voter.actor, proposal, ballot })) continue;
+    if (cards.length >= most) return { cards, hasMore: true };
+    const reference = await referenceFor(db, proposal, voter);
+    cards.push({ project: proposal.project, card: await loadCard(db, id), reference });
+  }
+  return { cards, hasMore: false };
+}
+
+/** One query rules out nearly every card that is not theirs, so few need their ballot loaded. */
+async function candidatesFor({ store, now }: Engine, voter: Voter) {
+  const { project, actor } = voter;
+  const rows = await store.db
+    .selectFrom("proposals")
+    .innerJoin("proposal_versions as current", (join) =>
+      join.onRef("current.proposal", "=", "id").onRef("current.version", "=", "proposals.version"),
+    )
+    .select(["id", "created_at as createdAt", "authors", "requirements"])
+    .where("project", "=", project.name)
+    .where("status", "=", "open")
+    .where("expires_at", ">", now())
+    .where(sql<boolean>`not exists (
+      select from votes where proposal = proposals.id and version = proposals.version
+        and accounts && ${actor.aliases}::text[]
+    )`)
+    .execute();
+  return rows
+    .filter(({ requirements, authors }) =>
+      requirements.some((one) => countsToward(actor, one, authors)),
+    )
+    .map(({ id, createdAt }) => ({ id, createdAt, voter }));
+}
+
+/** A copy where they asked, in their DM, in the channel for approvals, or else in a shared thread. */
+async function referenceFor(db: Db, { id, place, requester }: Proposal, { project, actor }: Voter) {
+  const { account } = actor;
+  const isRequester = sharesAccount(actor.accounts, [requester.account]);
+  const { approvalsChannel } = project;
+  const preferred: (Place | null | undefined)[] = [
+    isRequester ? place : null,
+    directPlace(account),
+    approvalsChannel ? channelPlace(approvalsChannel) : null,
+    place?.direct ? null : place,
+  ];
+  const copies = await copiesOf(db, id);
+  const references = preferred.flatMap((wanted) => {
+    if (!wanted || !account.startsWith(`${wanted.platform}:`)) return [];
+    return copies.flatMap((copy) =>
+      placeKey(copy.place) === placeKey(wanted) ? (copy.reference ?? []) : [],
+    );
+  });
+  return references[0];
+}

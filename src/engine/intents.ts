@@ -1,0 +1,104 @@
+import { isDeepStrictEqual } from "node:util";
+import { newId } from "../domain/ids.ts";
+import { currentRequestId } from "../domain/log.ts";
+import { auditedActor } from "../domain/role.ts";
+import { oneLine } from "../domain/text.ts";
+import type { Tx } from "../jobs/job.ts";
+import { audit, type NewAuditEvent, SYSTEM } from "../store/audit.ts";
+import { json, jsonOrNull } from "../store/documents.ts";
+import type { Engine } from "./engine.ts";
+import type { Prepared, PreparedIntent } from "./prepare.ts";
+
+/** Stores intents with their audit events. Those that wait belong to this version of the proposal. */
+export async function insertIntents(
+  engine: Engine,
+  tx: Tx,
+  prepared: Prepared & { proposal?: string; version?: number },
+) {
+  const { snapshot, requester, origin, waiter, intents } = prepared;
+  if (intents.length === 0) return;
+  const project = snapshot.project.name;
+  const proposalOf = (intent: PreparedIntent) =>
+    intent.status === "waiting" ? prepared.proposal : undefined;
+
+  const rows = intents.map((intent, position) => ({
+    id: intent.id,
+    project,
+    position,
+    action: intent.action,
+    input: json(intent.input),
+    requester: requester.account,
+    origin: json(origin),
+    status: intent.status,
+    risk: intent.risk,
+    cost: intent.cost,
+    decision: jsonOrNull(intent.decision),
+    facts: jsonOrNull(factsToStore(intent)),
+    summary: intent.summary,
+    request_id: currentRequestId() ?? newId(12),
+    created_at: engine.now(),
+    ...(intent.status === "waiting"
+      ? {
+          proposal: prepared.proposal,
+          version: prepared.version,
+          waiter: jsonOrNull(waiter),
+          preview: json(intent.preview),
+          undoable: intent.undoable,
+        }
+      : {
+          output: intent.status === "succeeded" ? json(intent.output) : null,
+          error: intent.status === "succeeded" ? null : intent.error,
+          settled_at: engine.now(),
+        }),
+  }));
+  await tx.db.insertInto("intents").values(rows).execute();
+
+  const events = intents.flatMap((intent) =>
+    eventsOf(prepared, intent).map((event) => ({
+      ...event,
+      project,
+      intent: intent.id,
+      proposal: proposalOf(intent),
+    })),
+  );
+  await audit(tx.db, ...events);
+  for (const { id, action, status } of intents) {
+    engine.log.info({ project, intent: id, action, status }, "decided an intent");
+  }
+}
+
+/** An input can be megabytes long, so it is not stored twice. The state has its own history. */
+function factsToStore({ facts, input }: PreparedIntent) {
+  return (
+    facts && {
+      ...facts,
+      state: {},
+      input: isDeepStrictEqual(facts.input, input) ? null : facts.input,
+    }
+  );
+}
+
+function eventsOf(
+  { requester, origin }: Prepared,
+  intent: PreparedIntent,
+): Omit<NewAuditEvent, "project">[] {
+  const { action, input, risk, decision } = intent;
+  const decided = {
+    type: "intent.decided",
+    actor: requester.account,
+    payload: {
+      summary: `${action} ${oneLine(JSON.stringify(input), 120)}: ${decision?.effect ?? "refused"}`,
+      action,
+      input,
+      risk,
+      origin,
+      decision,
+      requester: auditedActor(requester),
+      targets: intent.facts?.changes?.targets ?? [],
+    },
+  };
+  if (intent.status === "waiting") return [decided];
+  const error = intent.status === "succeeded" ? undefined : intent.error;
+  const payload = { summary: error ? `${action}: ${error}` : action, action, error };
+  return [decided, { type: `intent.${intent.status}`, actor: SYSTEM, payload }];
+}

@@ -1,0 +1,114 @@
+import type { CardFiles } from "../chat/cards.ts";
+import { diffFileName } from "../domain/card.ts";
+import type { Requirement } from "../domain/decision.ts";
+import { type Actor, auditedActor } from "../domain/role.ts";
+import { oneLine } from "../domain/text.ts";
+import type { Tx } from "../jobs/job.ts";
+import { combineRequirements } from "../policies/tally.ts";
+import { audit } from "../store/audit.ts";
+import { json } from "../store/documents.ts";
+import type { Engine } from "./engine.ts";
+import { insertIntents } from "./intents.ts";
+import { loadOutlook } from "./outlook.ts";
+import type { Prepared } from "./prepare.ts";
+import { loadProposal } from "./proposal.ts";
+
+const MODEL_REASON_LIMIT = 300;
+
+export interface Authored extends Prepared {
+  /** Whoever has changed the input, the latest last. */
+  editors?: Actor[];
+}
+
+export type Proposing = Authored & Required<Pick<Prepared, "proposed">>;
+
+interface NewVersion {
+  id: string;
+  version: number;
+  requirements: Requirement[];
+  /** Accounts that were an author's when an earlier version was made. */
+  authors?: string[];
+  /** The audit event that holds its diff. */
+  opening: { type: string; actor: string; payload: object };
+}
+
+/** Stores the version that the proposal's row names, and returns what its card is made from. */
+export async function addVersion(
+  engine: Engine,
+  tx: Tx,
+  prepared: Proposing,
+  { id, version, requirements, authors = [], opening }: NewVersion,
+) {
+  const { snapshot, requester, editors = [] } = prepared;
+  const { steps, shown } = prepared.proposed;
+  const reason = reasonOf(prepared);
+  const aliases = [requester, ...editors].flatMap((author) => author.aliases);
+  await tx.db
+    .insertInto("proposal_versions")
+    .values({
+      proposal: id,
+      version,
+      authors: [...new Set([...authors, ...aliases])],
+      editors: editors.map(({ account }) => account),
+      reason,
+      requirements: json(requirements),
+      excerpt: shown.excerpt,
+      attached: shown.attached,
+    })
+    .execute();
+  await insertIntents(engine, tx, { ...prepared, proposal: id, version });
+  const edited = editors.map((editor) => ({ account: editor.account, ...auditedActor(editor) }));
+  await audit(tx.db, {
+    ...opening,
+    project: snapshot.project.name,
+    proposal: id,
+    payload: {
+      summary: oneLine(steps.map(({ summary }) => summary).join("; "), 300),
+      version,
+      intents: steps.map((step) => step.id),
+      requirements,
+      ...opening.payload,
+      editors: edited.length > 0 ? edited : undefined,
+      reason,
+      diff: shown.whole,
+    },
+  });
+
+  const proposal = await loadProposal(tx.db, id);
+  const outlook = await loadOutlook(tx.db, snapshot.project, proposal);
+  return { proposal, outlook, files: filesOf(prepared, { id, version }) };
+}
+
+/** A retry looks for its earlier copy by name, so no two versions have a file of the same name. */
+function filesOf(
+  { proposed }: Proposing,
+  { id, version }: Pick<NewVersion, "id" | "version">,
+): CardFiles {
+  const { steps, shown } = proposed;
+  const file = { name: diffFileName({ id, version }), text: `${shown.whole}\n` };
+  const prefix = version === 1 ? `sayso-${id}` : `sayso-${id}-v${version}`;
+  const attachments = steps
+    .flatMap(({ preview }) => preview.attachment ?? [])
+    .map(({ name, text }, index) => ({ name: `${prefix}-${index + 1}-${name}`, text }));
+  return { file: shown.attached ? file : undefined, attachments };
+}
+
+/** One line, with nothing that could close the quotes or the code span in which a card shows it. */
+function reasonOf({ reason = "", snapshot }: Prepared): string | undefined {
+  const words = snapshot.runner.mask(reason).replace(/\s+/g, " ");
+  return oneLine(words.replace(/["“”„‟＂″`]/g, "'"), MODEL_REASON_LIMIT) || undefined;
+}
+
+export function requirementsOf({ proposed, replaces, origin, editors }: Authored): Requirement[] {
+  const steps = proposed?.steps ?? [];
+  const requirements = combineRequirements(
+    steps.map(({ decision }) => decision),
+    origin,
+  );
+  if (requirements.length > 0 || !(replaces || editors)) return requirements;
+  // Even if allowed outright: a target that never stands still would be retried without end, and
+  // an editor has not yet seen what their input would do.
+  const message = replaces ? "It changed before it could run." : "It was edited.";
+  const rule = replaces ? "stale" : "edited";
+  return steps.map(({ action }) => ({ effect: "confirm", action, rule, message }));
+}

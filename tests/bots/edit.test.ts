@@ -1,0 +1,49 @@
+import { describe, expect, it } from "vitest";
+import { flagActions } from "../support/flags.ts";
+import { call, edit, setUpTeam } from "../support/team.ts";
+
+const SECOND = { id: "second", actions: ["files.edit"], effect: "approve", approvers: { role: "operator", count: 1 } };
+
+describe.each(["slack", "discord"])("Edit on %s", (platform) => {
+  it("changes a card's input in a form, and only the version that was last shown runs", async () => {
+    const { actions, runs } = flagActions();
+    const team = await setUpTeam({ platform, actions, project: () => ({ policy: { rules: [SECOND] } }) });
+    const { chat } = team;
+    async function open(person, card) {
+      await chat.click(person, card, "Edit");
+      return chat.form(person);
+    }
+
+    const card = await team.ask("olga", edit("timeout: 30", "timeout: <60> & more"));
+    await chat.click("vic", card, "Edit");
+    await team.whispered("vic", "somebody who could approve");
+    const fields = { path: "app.yaml", old: "timeout: 30", new: "timeout: <60> & more" };
+    expect(await open("olga", card)).toMatchObject(fields);
+    await chat.submitForm("olga", { old: "absent" });
+    await team.whispered("olga", "the card is as it was");
+
+    await open("ada", card);
+    await open("omar", card);
+    await chat.submitForm("omar", { new: "timeout: 45" });
+    await team.becomes(card, "Edited by Omar");
+    expect(card.code[0]).toContain("+timeout: 45");
+    await chat.submitForm("ada", { new: "timeout: 1" });
+    await team.whispered("ada", "This card was changed");
+    await chat.click("omar", card, "Approve");
+    await team.whispered("omar", "cannot approve your own edit");
+    await chat.click("ada", card, "Approve");
+    await team.sees("Done.");
+    expect(team.read()).toBe("name: checkout\ntimeout: 45\nretries: 3\n");
+    expect(card.buttons).not.toContain("Edit");
+
+    const flag = await team.ask("olga", call("flags_set", { flag: "beta" }));
+    expect(await open("olga", flag)).toEqual({ flag: "beta", percent: "" });
+    await chat.submitForm("olga", { percent: "half" });
+    await team.whispered("olga", "expected number");
+    expect(runs).toEqual([]);
+
+    const big = await team.ask("olga", call("files_write", { path: "big", content: "x".repeat(3001) }));
+    await chat.click("olga", big, "Edit");
+    await team.whispered("olga", "too big to edit");
+  });
+});

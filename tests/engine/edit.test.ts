@@ -1,0 +1,128 @@
+import { describe, expect, it } from "vitest";
+import { flagActions } from "../support/flags.ts";
+import { APP_YAML, call, edit, eventually, setUpTeam, together } from "../support/team.ts";
+
+const idOf = (card) => /Card (\w+)/.exec(card.text)[1];
+const onProd = (effect, approvers) => ({
+  id: "prod",
+  when: 'changes.targets.exists(t, t.startsWith("file:prod/"))',
+  effect,
+  approvers,
+});
+
+async function setUp({ rules = [], project = {}, ...options } = {}) {
+  const team = await setUpTeam({
+    files: { "prod/app.yaml": APP_YAML },
+    project: (team) => ({ policy: { rules }, approvalsChannel: team.chat.channel("approvals"), ...project }),
+    ...options,
+  });
+  async function command(from, text) {
+    const before = team.chat.whispersTo(from).length;
+    await team.chat.slash(from, text);
+    return eventually(() => team.chat.whispersTo(from)[before]);
+  }
+  return Object.assign(team, {
+    command,
+    edit: (from, card, words) => command(from, `edit ${idOf(card)} ${words}`),
+    propose: (from, words) =>
+      team.cardAfter(() => team.chat.say({ from, text: `/run ${words}` }), ({ channel }) => channel === "ops"),
+  });
+}
+
+describe("an edit", () => {
+  it("resets the votes, reaches new approvers, tells the agent, and is on the record", async () => {
+    const team = await setUp({ rules: [onProd("approve", { role: "operator", count: 2 })] });
+    const card = await team.ask("olga");
+    expect(await team.edit("omar", card, "new=x")).toContain("or somebody who could approve");
+    expect(await team.edit("olga", card, "old=absent")).toContain("the card is as it was");
+    expect(await team.edit("olga", card, "path=app.yaml")).toContain("You changed nothing");
+    expect(await team.edit("olga", card, "")).toContain("timeout: 60");
+
+    const inApprovals = ({ channel }) => channel === "approvals";
+    const copy = await team.cardAfter(() => team.edit("olga", card, "path=prod/app.yaml"), inApprovals);
+    await team.chat.click("ali", copy, "Approve");
+    await team.becomes(card, "1 of 2 so far");
+    await team.edit("ada", card, 'new="timeout: 45"');
+    for (const post of [card, copy]) {
+      await team.becomes(post, "+timeout: 45");
+      expect(post.text).toMatch(/Edited by Olga.*Ada[\s\S]*other than Olga or Ada: 0 of 2/);
+    }
+    await team.chat.click("ada", card, "Approve");
+    await team.whispered("ada", "cannot approve your own edit");
+
+    team.write("prod/app.yaml", `${APP_YAML}more: 1\n`);
+    await team.chat.click("omar", card, "Approve");
+    const fresh = await team.cardAfter(() => team.chat.click("ali", card, "Approve"));
+    expect(fresh.text).toContain("other than Olga or Ada");
+    await team.chat.click("omar", fresh, "Approve");
+    await team.chat.click("ali", fresh, "Approve");
+    await team.sees("Done.");
+    expect(team.read("prod/app.yaml")).toContain("timeout: 45");
+    expect(team.read()).toBe(APP_YAML);
+    expect(JSON.stringify(team.model.requests.at(-1))).toMatch(/edited.*timeout: 45.*editedBy.{1,20}Olga.{1,9}Ada/);
+
+    const names = (parties) => parties.map(({ name }) => name).join();
+    const report = await team.shell(["audit", "report"]);
+    expect(report.map((row) => [row.outcome, names(row.editedBy), names(row.approvedBy)])).toEqual([
+      ["stale", "", ""],
+      ["stale", "Olga", "Ali"],
+      ["stale", "Olga,Ada", "Omar,Ali"],
+      ["succeeded", "Olga,Ada", "Omar,Ali"],
+    ]);
+    expect(report[2].diff).toContain("+timeout: 45");
+    expect((await team.auditTypes()).filter((type) => type === "edit.refused")).toHaveLength(3);
+  });
+
+  it("lends nobody another's role, grant or name, and never runs without a click", async () => {
+    const { actions, runs } = flagActions({ risk: "destructive" });
+    const flag = (name) => ({ id: name, actions: ["flags.set"], when: `input.flag == "${name}"` });
+    const rules = [
+      { ...flag("peer"), effect: "approve", approvers: { role: "operator", count: 1 } },
+      { ...flag("free"), effect: "allow" },
+      { ...flag("core"), when: `${flag("core").when} && requester.role != "admin"`, effect: "deny" },
+    ];
+    const team = await setUp({ rules, actions });
+    await team.command("ada", `grants add ${team.chat.mention("ada")} flags.set 1h`);
+    const admins = await team.propose("ada", "flags.set flag=peer");
+    expect(await team.edit("omar", admins, "flag=core")).toContain("rule core");
+    await team.edit("omar", admins, "flag=other");
+    await team.becomes(admins, "an admin other than Ada or Omar");
+
+    const operators = await team.propose("olga", "flags.set flag=one");
+    expect(await team.edit("ada", operators, "flag=core")).toContain("rule core");
+    await team.edit("ada", operators, "flag=two");
+    await team.becomes(operators, "an admin other than Olga or Ada");
+    await team.edit("olga", operators, "flag=free");
+    await team.becomes(operators, "It was edited.");
+
+    const schedule = await team.propose("olga", 'schedule.create name=daily cron="0 9 * * *" prompt=hi');
+    expect(await team.edit("ada", schedule, "prompt=bye")).toContain("acts in the name of Olga");
+    expect(runs).toEqual([]);
+
+    await team.reconfigure({ policy: { rules }, members: team.members({ omar: "viewer" }) });
+    await team.chat.click("ali", admins, "Approve");
+    await team.becomes(admins, "Omar is a viewer");
+    await team.chat.click("olga", operators, "Approve");
+    await team.becomes(operators, "Done");
+    expect(runs).toEqual(["free"]);
+  });
+
+  it("posts a long diff whole, keeps secrets out, and spares an undo", async () => {
+    const team = await setUp();
+    const secret = team.env.SLACK_BOT_TOKEN;
+    const write = call("files_write", { path: "new.txt", content: "short\n" });
+    const card = await team.ask("olga", together(edit("timeout: 30", "timeout: 60"), write));
+    expect(await team.edit("olga", card, "content=x")).toContain("This card has 2 steps");
+    expect(await team.edit("olga", card, `--step 2 content=${secret}`)).toContain("holds a secret");
+
+    await team.shell(["edit", idOf(card), "--step", "2", `content=${"line\n".repeat(50)}end\n`]);
+    const name = `sayso-${idOf(card)}-2.diff`;
+    await team.becomes(card, name);
+    expect(team.chat.posts.find(({ file }) => file?.name === name).file.text).toContain("+end");
+    await team.chat.click("olga", card, "Approve");
+    await team.sees("Done.");
+    const undo = await team.cardAfter(() => team.chat.click("ada", card, "Undo"));
+    expect(undo.buttons).not.toContain("Edit");
+    expect(await team.edit("ada", undo, "--step 1 path=x")).toContain("An undo is the exact reverse");
+  });
+});
