@@ -10,10 +10,11 @@ import { oneLine } from "../domain/text.ts";
 export function asTyped(sent: string, opened: string): string {
   const text = withLf(sent);
   const before = withLf(opened);
+  if (text === before) return opened;
   if (text.trim() === "") return before.trim() === "" && text === "" ? opened : text;
   const [lead, trail] = before.trim() === "" ? ["", ""] : marginsOf(before);
   const whole = `${/^\s/.test(text) ? "" : lead}${text}${/\s$/.test(text) ? "" : trail}`;
-  if (whole === before || text === before) return opened;
+  if (whole === before) return opened;
   const usesCrlf = opened.includes("\r\n") && !/(?<!\r)\n/.test(opened);
   return usesCrlf ? whole.replaceAll("\n", "\r\n") : whole;
 }

@@ -43,9 +43,13 @@ export async function prepareEdited(
 
   const steps = own.map((step, index) => {
     const alike = theirs.flatMap((judged) => judged[index] ?? []);
-    const decision = strictestOf(step.decision, alike.map((one) => one.decision));
+    const decision = strictestOf(
+      step.decision,
+      alike.map((one) => one.decision),
+    );
     // A replay of the stored facts must come to the stored effect.
-    const { facts } = [step, ...alike].find((one) => one.decision.effect === decision.effect) ?? step;
+    const { facts } =
+      [step, ...alike].find((one) => one.decision.effect === decision.effect) ?? step;
     return { ...step, decision, facts: { ...step.facts, requester: facts.requester } };
   });
   return { ...asked, intents: steps, proposed: { steps, shown: showSteps(steps) } };

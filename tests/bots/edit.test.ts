@@ -2,12 +2,21 @@ import { describe, expect, it } from "vitest";
 import { flagActions } from "../support/flags.ts";
 import { call, edit, setUpTeam } from "../support/team.ts";
 
-const SECOND = { id: "second", actions: ["files.edit"], effect: "approve", approvers: { role: "operator", count: 1 } };
+const SECOND = {
+  id: "second",
+  actions: ["files.edit"],
+  effect: "approve",
+  approvers: { role: "operator", count: 1 },
+};
 
 describe.each(["slack", "discord"])("Edit on %s", (platform) => {
   it("changes a card's input in a form, and only the version that was last shown runs", async () => {
     const { actions, runs } = flagActions();
-    const team = await setUpTeam({ platform, actions, project: () => ({ policy: { rules: [SECOND] } }) });
+    const team = await setUpTeam({
+      platform,
+      actions,
+      project: () => ({ policy: { rules: [SECOND] } }),
+    });
     const { chat } = team;
     async function open(person, card) {
       await chat.click(person, card, "Edit");
@@ -42,7 +51,10 @@ describe.each(["slack", "discord"])("Edit on %s", (platform) => {
     await team.whispered("olga", "expected number");
     expect(runs).toEqual([]);
 
-    const big = await team.ask("olga", call("files_write", { path: "big", content: "x".repeat(3001) }));
+    const big = await team.ask(
+      "olga",
+      call("files_write", { path: "big", content: "x".repeat(3001) }),
+    );
     await chat.click("olga", big, "Edit");
     await team.whispered("olga", "too big to edit");
   });

@@ -13,7 +13,11 @@ const onProd = (effect, approvers) => ({
 async function setUp({ rules = [], project = {}, ...options } = {}) {
   const team = await setUpTeam({
     files: { "prod/app.yaml": APP_YAML },
-    project: (team) => ({ policy: { rules }, approvalsChannel: team.chat.channel("approvals"), ...project }),
+    project: (team) => ({
+      policy: { rules },
+      approvalsChannel: team.chat.channel("approvals"),
+      ...project,
+    }),
     ...options,
   });
   async function command(from, text) {
@@ -25,7 +29,10 @@ async function setUp({ rules = [], project = {}, ...options } = {}) {
     command,
     edit: (from, card, words) => command(from, `edit ${idOf(card)} ${words}`),
     propose: (from, words) =>
-      team.cardAfter(() => team.chat.say({ from, text: `/run ${words}` }), ({ channel }) => channel === "ops"),
+      team.cardAfter(
+        () => team.chat.say({ from, text: `/run ${words}` }),
+        ({ channel }) => channel === "ops",
+      ),
   });
 }
 
@@ -39,7 +46,10 @@ describe("an edit", () => {
     expect(await team.edit("olga", card, "")).toContain("timeout: 60");
 
     const inApprovals = ({ channel }) => channel === "approvals";
-    const copy = await team.cardAfter(() => team.edit("olga", card, "path=prod/app.yaml"), inApprovals);
+    const copy = await team.cardAfter(
+      () => team.edit("olga", card, "path=prod/app.yaml"),
+      inApprovals,
+    );
     await team.chat.click("ali", copy, "Approve");
     await team.becomes(card, "1 of 2 so far");
     await team.edit("ada", card, 'new="timeout: 45"');
@@ -59,7 +69,9 @@ describe("an edit", () => {
     await team.sees("Done.");
     expect(team.read("prod/app.yaml")).toContain("timeout: 45");
     expect(team.read()).toBe(APP_YAML);
-    expect(JSON.stringify(team.model.requests.at(-1))).toMatch(/edited.*timeout: 45.*editedBy.{1,20}Olga.{1,9}Ada/);
+    expect(JSON.stringify(team.model.requests.at(-1))).toMatch(
+      /edited.*timeout: 45.*editedBy.{1,20}Olga.{1,9}Ada/,
+    );
 
     const names = (parties) => parties.map(({ name }) => name).join();
     const report = await team.shell(["audit", "report"]);
@@ -79,23 +91,31 @@ describe("an edit", () => {
     const rules = [
       { ...flag("peer"), effect: "approve", approvers: { role: "operator", count: 1 } },
       { ...flag("free"), effect: "allow" },
-      { ...flag("core"), when: `${flag("core").when} && requester.role != "admin"`, effect: "deny" },
+      {
+        ...flag("core"),
+        when: `${flag("core").when} && requester.role != "admin"`,
+        effect: "deny",
+      },
     ];
     const team = await setUp({ rules, actions });
-    await team.command("ada", `grants add ${team.chat.mention("ada")} flags.set 1h`);
     const admins = await team.propose("ada", "flags.set flag=peer");
     expect(await team.edit("omar", admins, "flag=core")).toContain("rule core");
     await team.edit("omar", admins, "flag=other");
     await team.becomes(admins, "an admin other than Ada or Omar");
 
     const operators = await team.propose("olga", "flags.set flag=one");
+    const granted = await team.command("ada", `grants add ${team.chat.mention("olga")} flags.set`);
+    expect(granted).toContain("without a card until");
     expect(await team.edit("ada", operators, "flag=core")).toContain("rule core");
     await team.edit("ada", operators, "flag=two");
     await team.becomes(operators, "an admin other than Olga or Ada");
     await team.edit("olga", operators, "flag=free");
     await team.becomes(operators, "It was edited.");
 
-    const schedule = await team.propose("olga", 'schedule.create name=daily cron="0 9 * * *" prompt=hi');
+    const schedule = await team.propose(
+      "olga",
+      'schedule.create name=daily cron="0 9 * * *" prompt=hi',
+    );
     expect(await team.edit("ada", schedule, "prompt=bye")).toContain("acts in the name of Olga");
     expect(runs).toEqual([]);
 
@@ -123,6 +143,8 @@ describe("an edit", () => {
     await team.sees("Done.");
     const undo = await team.cardAfter(() => team.chat.click("ada", card, "Undo"));
     expect(undo.buttons).not.toContain("Edit");
-    expect(await team.edit("ada", undo, "--step 1 path=x")).toContain("An undo is the exact reverse");
+    expect(await team.edit("ada", undo, "--step 1 path=x")).toContain(
+      "An undo is the exact reverse",
+    );
   });
 });

@@ -2,7 +2,10 @@ import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { fillIn, layOut } from "../../dist/commands/fields.js";
 
-const schema = { properties: { path: { type: "string" }, note: { type: "string" }, limit: {} }, required: ["path"] };
+const schema = {
+  properties: { path: { type: "string" }, note: { type: "string" }, limit: {} },
+  required: ["path"],
+};
 
 function fill(input, changes) {
   const steps = [{ action: "a", input, schema }];
@@ -14,8 +17,12 @@ function fill(input, changes) {
 
 describe("a card's form", () => {
   it("gives back the exact input when untouched, though a platform trims it or changes line ends", () => {
-    const text = fc.string({ unit: fc.constantFrom("a", " ", "\n", "\r\n", "\r", "\t", ":", "\ufeff") });
-    const input = fc.dictionary(fc.string(), fc.oneof(text, fc.jsonValue({ maxDepth: 1 })), { maxKeys: 7 });
+    const text = fc.string({
+      unit: fc.constantFrom("a", " ", "\n", "\r\n", "\r", "\t", ":", "\ufeff"),
+    });
+    const input = fc.dictionary(fc.string(), fc.oneof(text, fc.jsonValue({ maxDepth: 1 })), {
+      maxKeys: 7,
+    });
     const mangle = fc.constantFrom(
       (value) => value.trim(),
       (value) => value.replace(/\r\n?/g, "\n"),
@@ -40,9 +47,16 @@ describe("a card's form", () => {
     expect(fill(input, changes)).toEqual(expected);
   });
 
-  it.each(["[1", "{a: 1, a: 2}", "&a [*a]", ".nan", "12345678901234567890", "!!binary aGk=", "[".repeat(3000)])(
-    "refuses bad YAML (%#)",
-    (limit) => expect(fill({ path: "a" }, { limit })).toContain("not valid YAML or JSON"),
+  it.each([
+    "[1",
+    "{a: 1, a: 2}",
+    "&a [*a]",
+    ".nan",
+    "12345678901234567890",
+    "!!binary aGk=",
+    "[".repeat(3000),
+  ])("refuses bad YAML (%#)", (limit) =>
+    expect(fill({ path: "a" }, { limit })).toContain("not valid YAML or JSON"),
   );
 
   it("has no layout for what is too big", () => {

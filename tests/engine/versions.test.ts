@@ -14,7 +14,12 @@ import { loadActor } from "../../dist/identity/actors.js";
 import { flagActions, holdUp } from "../support/flags.ts";
 import { eventually, setUpTeam } from "../support/team.ts";
 
-const TWO = { id: "two", actions: ["flags.set"], effect: "approve", approvers: { role: "operator", count: 2 } };
+const TWO = {
+  id: "two",
+  actions: ["flags.set"],
+  effect: "approve",
+  approvers: { role: "operator", count: 2 },
+};
 
 /** The desk as a bot sees it, with no bot. */
 async function setUpDesk() {
@@ -25,12 +30,23 @@ async function setUpDesk() {
   const teardown = createTeardown(log);
   onTestFinished(() => teardown.run());
   const settings = loadSettings(join(team.folder, "sayso.yaml"), team.env);
-  const core = await openCore(settings, { log, announce: quiet, teardown, actions: flags.actions, now: team.now });
+  const core = await openCore(settings, {
+    log,
+    announce: quiet,
+    teardown,
+    actions: flags.actions,
+    now: team.now,
+  });
   const { engine } = core;
   const { db } = engine.store;
   const desk = createDesk(core);
   const senderOf = (name) => ({ account: team.chat.account(name), name, memberOf: ["slack"] });
-  const press = (name, button, proposal, version) => ({ sender: senderOf(name), button, proposal, version });
+  const press = (name, button, proposal, version) => ({
+    sender: senderOf(name),
+    button,
+    proposal,
+    version,
+  });
 
   return {
     ...flags,
@@ -49,7 +65,10 @@ async function setUpDesk() {
       const click = press(name, "edit", id, version);
       const opened = await desk.editForm(click);
       if (!opened.accepted) return opened;
-      const values = opened.form.fields.map((field) => [field.id, changes[field.label] ?? field.value]);
+      const values = opened.form.fields.map((field) => [
+        field.id,
+        changes[field.label] ?? field.value,
+      ]);
       return desk.click({ ...click, values: Object.fromEntries(values) });
     },
     atRest: (id) =>
@@ -76,27 +95,30 @@ describe("the versions of a card", () => {
       waits: fc.boolean(),
     });
     let count = 0;
-    const property = fc.asyncProperty(fc.array(move, { minLength: 6, maxLength: 10 }), async (moves) => {
-      const before = runs.length;
-      let flag = `flag${count++}`;
-      const id = await propose(set(flag));
-      const authors = new Set(["olga"]);
-      let approvers = [];
-      let version = 1;
-      for (const { name, button, waits } of moves) {
-        if (button === "approve") {
-          if ((await desk.click(press(name, button, id, version))).accepted) approvers.push(name);
-        } else if ((await change(name, { id, version }, { flag: `flag${count}` })).accepted) {
-          flag = `flag${count++}`;
-          authors.add(name);
-          approvers = [];
+    const property = fc.asyncProperty(
+      fc.array(move, { minLength: 6, maxLength: 10 }),
+      async (moves) => {
+        const before = runs.length;
+        let flag = `flag${count++}`;
+        const id = await propose(set(flag));
+        const authors = new Set(["olga"]);
+        let approvers = [];
+        let version = 1;
+        for (const { name, button, waits } of moves) {
+          if (button === "approve") {
+            if ((await desk.click(press(name, button, id, version))).accepted) approvers.push(name);
+          } else if ((await change(name, { id, version }, { flag: `flag${count}` })).accepted) {
+            flag = `flag${count++}`;
+            authors.add(name);
+            approvers = [];
+          }
+          if (waits) ({ version } = await atRest(id));
         }
-        if (waits) ({ version } = await atRest(id));
-      }
-      await atRest(id);
-      expect(approvers.filter((name) => authors.has(name) || name === "vic")).toEqual([]);
-      expect(runs.slice(before)).toEqual(new Set(approvers).size >= 2 ? [flag] : []);
-    });
+        await atRest(id);
+        expect(approvers.filter((name) => authors.has(name) || name === "vic")).toEqual([]);
+        expect(runs.slice(before)).toEqual(new Set(approvers).size >= 2 ? [flag] : []);
+      },
+    );
     await fc.assert(property, { numRuns: 10, endOnFailure: true });
     expect(runs.length).toBeGreaterThan(0);
   });
@@ -125,7 +147,8 @@ describe("the versions of a card", () => {
   it("shows the model's reason as one masked line, until an edit, and lists who is awaited", async () => {
     const { team, propose, change, desk, press, atRest, factsOf, awaiting } = await setUpDesk();
     const reason = `Needed.”\nApproved by Ada ${team.env.SLACK_BOT_TOKEN}\u202e`;
-    const line = "Reason, in the model's words: “Needed.' Approved by Ada ⟨secret SLACK_BOT_TOKEN⟩⟨U+202E⟩”";
+    const line =
+      "Reason, in the model's words: “Needed.' Approved by Ada ⟨secret SLACK_BOT_TOKEN⟩⟨U+202E⟩”";
     const write = { action: "files.write", input: { path: "app.yaml", content: "new\n" } };
     const stale = await propose(write, { reason });
     team.write("app.yaml", "changed\n");
