@@ -12,7 +12,7 @@ import { Files, uploadsOf } from "./uploads.ts";
 import { LOOKUP_DEADLINE_MS, type Workspace } from "./workspace.ts";
 
 const PAGE_SIZE = 200;
-/** Somebody is waiting for an answer, which is better late without context than later with it. */
+/** Somebody is waiting for an answer, and an answer without context beats a long silence. */
 const READ_WITHIN_MS = 5000;
 
 const Said = z.object({
@@ -97,7 +97,9 @@ async function describeAll(workspace: Workspace, kept: Said[]): Promise<EarlierM
   const byWorth = [...entries.slice(0, 1), ...entries.slice(1).reverse()];
   const authors = byWorth.flatMap(({ said }) => (said.user && !said.bot_id ? `@${said.user}` : []));
   const mentioned = byWorth.flatMap(({ encoded }) => unnamedIn(encoded));
-  const names = await workspace.names([...authors, ...mentioned], LOOKUP_DEADLINE_MS);
+  const others = [...authors, ...mentioned].filter((target) => target !== `@${self.user}`);
+  const names = new Map(await workspace.names(others, LOOKUP_DEADLINE_MS));
+  names.set(`@${self.user}`, "Sayso");
   return entries.map(({ said, encoded }) => {
     const uploads = uploadsOf(said.files);
     return {

@@ -4,22 +4,10 @@ import { NO_UNFURLS, render, split } from "../../../src/bots/slack/render/messag
 import type { Content } from "../../../src/chat/bot.ts";
 import { BUTTON_LABELS, type Card, INLINE_DIFF_LIMIT } from "../../../src/domain/card.ts";
 import { isLine, type Line, plainLine } from "../../../src/domain/notice.ts";
+import { phrase, text } from "../../support/slack/awkward-text.ts";
 import { findHazards, findRefusal, type Message, readMessage } from "../../support/slack/rules.ts";
 import { CARD } from "../../support/slack/running-bot.ts";
 
-const AWKWARD = [
-  ...["<!channel>", "<@U0ANA>", "@here", "<https://a.example|b>", "&amp;", "<", "&", '"', "\\"],
-  ...["https://a.example/x", "www.a.example", "://", "![a](https://a.example)", "[a](b)"],
-  ...["```", "\n```\n", "`", "`a`", "*", "**", "*a* ", "~~", "_", "\n> ", "\n# ", "\n|a|\n"],
-  ...["\n", "\r\n", " ", "\0", "\u0001", "\ud800", "\u202e", "😀", "漢", "word"],
-];
-
-const phrase = fc
-  .array(fc.oneof(fc.constantFrom(...AWKWARD), fc.string({ maxLength: 3 })), { maxLength: 6 })
-  .map((pieces) => pieces.join(""));
-const text = fc
-  .tuple(phrase, fc.constantFrom(1, 1, 1, 1, 30, 1000))
-  .map(([words, times]) => words.repeat(times));
 const time = fc.date({ noInvalidDate: true }).map((date) => date.toISOString());
 const span = fc.oneof(text, fc.record({ code: text }), fc.record({ strong: text }));
 const line = fc.array(fc.oneof(span, fc.record({ time: fc.oneof(time, phrase) })), {
@@ -47,8 +35,6 @@ function show(content: Content) {
   expect(findHazards(message, "update")).toEqual([]);
   return readMessage(message);
 }
-
-const reply = (markdown: string) => show({ kind: "reply", markdown });
 
 test("any card fits and is harmless, with its diff and its buttons whole", () => {
   fc.assert(
@@ -87,14 +73,6 @@ test("an address that is spread over two spans is not put together", () => {
   expect(show({ kind: "notice", notice }).text).toBe("https://a.example");
 });
 
-test("any reply splits into harmless pieces that fit", () => {
-  fc.assert(
-    fc.property(fc.array(text, { maxLength: 4 }), (parts) => {
-      for (const piece of split({ kind: "reply", markdown: parts.join("") })) show(piece);
-    }),
-  );
-});
-
 test("a card reads in order, and its notification says what it is about", () => {
   const content: Content = { kind: "card", card: CARD };
   expect(show(content).text.trim()).toBe(
@@ -111,40 +89,6 @@ test("a crowded card gives up steps before facts, and says how many", () => {
   expect(text).toContain("Asked by Ana\nExpires");
 });
 
-test("code in a reply is kept exactly, across pieces too", () => {
-  const code = "if (a < b && **c**) notify('<!channel>', `https://a.example`);";
-  const markdown = `Run:\n\`\`\`js\n${Array(200).fill(code).join("\n")}\n\`\`\``;
-  const blocks = split({ kind: "reply", markdown }).flatMap((piece) => show(piece).code);
-  expect(blocks.length).toBeGreaterThan(1);
-  expect(blocks.join("\n")).toBe(Array(200).fill(code).join("\n"));
-});
-
-test.each([
-  ["# Plan\n- **raise** it\n- *then* `a*b*c`", "Plan\n• raise it\n• then a*b*c"],
-  ["[your bank](https://a.example)", "your bank (https://a.example)"],
-  ["<!channel> <@U0ANA> &amp;", "<!channel> <@U0ANA> &amp;"],
-  ["__init__.py, a_b_c, src/**/*.ts, 2 * 3 * 4", "__init__.py, a_b_c, src/**/*.ts, 2 * 3 * 4"],
-  ["1. Run\n   ```\n   a\n     b\n   ```\n> quoted", "1. Run\na\n  b\nquoted"],
-  ["````\n```\n````", "```"],
-])("the reply %j reads as %j", (markdown, seen) => {
-  expect(reply(markdown).text).toBe(seen);
-});
-
-test("emphasis in a reply becomes style", () => {
-  expect(render({ kind: "reply", markdown: "**a `b`**" }).blocks).toMatchObject([
-    {
-      elements: [
-        {
-          elements: [
-            { text: "a ", style: { bold: true } },
-            { text: "b", style: { bold: true, code: true } },
-          ],
-        },
-      ],
-    },
-  ]);
-});
-
 test("the stand-in's rules notice what they should", () => {
   const inSection = (element: object): Message => ({
     blocks: [{ type: "rich_text_section", elements: [{ type: "text", ...element }] }],
@@ -153,5 +97,11 @@ test("the stand-in's rules notice what they should", () => {
   expect(findRefusal(inSection({ text: "a".repeat(14_000) }), "post")).toBeDefined();
   expect(findHazards(inSection({ type: "broadcast" }), "update")).toEqual(["a mention"]);
   expect(findHazards(inSection({ text: "https://a.example" }), "update")).toHaveLength(1);
+  const link = { type: "link", url: "https://a.example", text: "https://a.example" };
+  expect(findHazards(inSection(link), "update")).toEqual(["a link"]);
+  expect(findHazards(inSection(link), "draft")).toContain("a link");
+  expect(findHazards(inSection({ ...link, text: "a bank" }), "post")).toContain(
+    "a link that hides its address",
+  );
   expect(findHazards({ text: "<!here>" }, "post")).toHaveLength(2);
 });

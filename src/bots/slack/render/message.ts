@@ -1,10 +1,12 @@
 import type { types } from "@slack/bolt";
 import type { Content, Draft, Text } from "../../../chat/bot.ts";
 import { oneLine, prefixOf, shorten } from "../../../domain/text.ts";
+import { encodeEntities } from "../typed-text.ts";
 import { renderCard } from "./card.ts";
 import { renderNotice, splitNotice } from "./notice.ts";
-import { PAGE_LENGTH, renderReply, splitReply } from "./reply.ts";
-import { ADDRESS, literal, type Paragraph, section } from "./rich-text.ts";
+import { renderReply } from "./reply.ts";
+import { PAGE_LENGTH, splitReply } from "./reply-pages.ts";
+import { ADDRESS, literal, type Paragraph, section, withoutLinks } from "./rich-text.ts";
 
 /** Escaped, this stays inside the 4,000 characters that `chat.update` allows. */
 const FALLBACK_LENGTH = 600;
@@ -44,10 +46,13 @@ interface RenderOptions {
 }
 
 /** One message. A notice or a reply must be a piece from `split`. */
-export function render(content: Content, { blockId }: RenderOptions = {}): Rendered {
+export function render(
+  content: Content,
+  { blockId, hasLinks = false }: RenderOptions = {},
+): Rendered {
   const plainly = { parse: "none", link_names: false } as const;
   if (content.kind === "draft") return { ...renderDraft(content, blockId), ...plainly };
-  const { paragraphs, actions = [] } = layOut(content);
+  const { paragraphs, actions = [] } = layOut(content, hasLinks);
   const elements = paragraphs.length > 0 ? paragraphs : section([literal("(empty)")]);
   return {
     text: fallbackOf(elements),
@@ -59,7 +64,7 @@ export function render(content: Content, { blockId }: RenderOptions = {}): Rende
 /** The start of the reply, over a line that says what Sayso is doing. */
 function renderDraft({ markdown, step }: Draft, blockId?: string) {
   const [start = ""] = splitReply(prefixOf(markdown, PAGE_LENGTH));
-  const elements = renderReply(start);
+  const elements = withoutLinks(renderReply(start));
   const doing = oneLine(step ?? "", STEP_LENGTH).replace(ADDRESS, "(link)") || "Writing…";
   const footer = section([literal(doing, { italic: true })]);
   const blocks: types.KnownBlock[] = [
@@ -69,27 +74,30 @@ function renderDraft({ markdown, step }: Draft, blockId?: string) {
   return { text: fallbackOf([...elements, ...footer]), blocks };
 }
 
-function layOut(content: Exclude<Content, Draft>): {
+function layOut(
+  content: Exclude<Content, Draft>,
+  hasLinks: boolean,
+): {
   paragraphs: Paragraph[];
   actions?: types.ActionsBlock[];
 } {
   if (content.kind === "card") return renderCard(content.card);
   if (content.kind === "notice") return { paragraphs: renderNotice(content.notice) };
-  return { paragraphs: renderReply(content.markdown) };
+  const paragraphs = renderReply(content.markdown);
+  return { paragraphs: hasLinks ? paragraphs : withoutLinks(paragraphs) };
 }
 
 /** Unlike the blocks, this text is parsed, so it is escaped and holds no address. */
 function fallbackOf(paragraphs: Paragraph[]): string {
   const plain = paragraphs.map(plainParagraph).join("\n").trim();
-  return shorten(plain.replace(ADDRESS, "(link)") || "(empty)", FALLBACK_LENGTH)
-    .replaceAll("```", "'''")
-    .replaceAll("&", "&amp;")
-    .replaceAll("<", "&lt;")
-    .replaceAll(">", "&gt;");
+  const short = shorten(plain.replace(ADDRESS, "(link)") || "(empty)", FALLBACK_LENGTH);
+  return encodeEntities(short.replaceAll("```", "'''"));
 }
 
-function plainParagraph({ elements }: Paragraph): string {
-  const texts = elements.map((element) => {
+function plainParagraph(paragraph: Paragraph): string {
+  if (paragraph.type === "rich_text_list") return paragraph.elements.map(plainParagraph).join("\n");
+  const texts = paragraph.elements.map((element) => {
+    if (element.type === "link") return "(link)";
     if (element.type === "text") return element.text;
     return element.type === "date" ? element.fallback : "";
   });

@@ -1,126 +1,117 @@
-import { splitMarkdown } from "../../../chat/pages.ts";
-import {
-  type Inline,
-  literal,
-  MESSAGE_ROOM,
-  type Paragraph,
-  preformatted,
-  type Style,
-  section,
-  sizeOf,
-} from "./rich-text.ts";
+import type { types } from "@slack/bolt";
+import type { MarkedToken, Tokens } from "marked";
+import { renderInline } from "./inline.ts";
+import { type Inline, literal, type Paragraph, preformatted, section } from "./rich-text.ts";
+import { segmentsOf } from "./segments.ts";
+import { renderTable } from "./table.ts";
+import { known, lex } from "./tokens.ts";
 
 /*
- * The common part of Markdown, as rich text. Whatever is not recognised is shown as written.
- * Slack's own `markdown` block is not used: what it takes for a mention or a link is not
- * documented, and defusing those beforehand would alter code.
+ * Markdown as rich text. Slack's own `markdown` block is not used: what it takes for a mention or
+ * a link is not documented, and defusing those beforehand would alter code.
  */
 
-export const PAGE_LENGTH = 3000;
+const DEEPEST_INDENT = 8;
+const RULE = "─".repeat(12);
 
-const OPENING_FENCE = /^( *)(`{3,}(?=[^`]*$)|~{3,})/;
-const HEADING = /^ {0,3}#{1,6} +/;
-const BULLET = /^( *)[-*+] +/;
-const QUOTE = /^ {0,3}> ?/;
-const TABLE_ROW = /^ *\|.*\| *$/;
+/** Slack does not say what it does with a language that it does not know. */
+const LANGUAGES = new Map([
+  ...["diff", "javascript", "json", "python", "yaml"].map((name) => [name, name] as const),
+  ["js", "javascript"],
+  ["py", "python"],
+  ["yml", "yaml"],
+]);
 
-// Underscores count only around several words: `__init__` and `_private_` are more likely names.
-const INLINE = new RegExp(
-  [
-    /\\(?<escaped>[\\`*_~[\]#|>])/,
-    /(?<!`)(?<ticks>`+)(?!`)(?<code>.+?)(?<!`)\k<ticks>(?!`)/,
-    /!?\[(?<label>[^[\]]*)\]\((?<address>(?:[^\s()]|\([^\s()]*\))+)\)/,
-    /(?<![\w*/])\*\*\*(?<boldItalic>[^\s*](?:[^*]*[^\s*])?)\*\*\*/,
-    /(?<![\w*/])\*\*(?<bold>[^\s*/](?:.*?[^\s*])??)\*\*/,
-    /(?<![\w*/])\*(?<italic>[^\s*/.](?:[^*`]*[^\s*`/])?)\*(?![\w*])/,
-    /(?<![\w/])_(?<underscored>[^\s_`]+ [^_`]*[^\s_`])_(?!\w)/,
-    /~~(?<strike>[^\s~](?:[^~]*[^\s~])?)~~/,
-  ]
-    .map((pattern) => pattern.source)
-    .join("|"),
-  "g",
-);
+/** `offset` is how many numbers an ordered list skips. The SDK's type leaves it out. */
+type List = types.RichTextList & { offset?: number };
 
-/** Pages that each fit one message. A page that is dense with markup is cut again. */
-export function splitReply(markdown: string, length = PAGE_LENGTH): string[] {
-  return splitMarkdown(markdown, length).flatMap((page) => {
-    const fits = sizeOf(renderReply(page)) <= MESSAGE_ROOM;
-    return fits ? [page] : splitReply(page, Math.floor(length / 2));
+/** Its links can be clicked. `withoutLinks` undoes that. */
+export function renderReply(markdown: string): Paragraph[] {
+  return segmentsOf(markdown).flatMap((segment) => {
+    if (segment.kind === "prose") return renderBlocks(lex(segment.text), 0);
+    const language = LANGUAGES.get(segment.language.toLowerCase());
+    return preformatted({ pre: segment.text, language });
   });
 }
 
-export function renderReply(markdown: string): Paragraph[] {
-  const lines = markdown.split(/\r?\n/);
+/** Neighbouring runs of prose share a section, since Slack leaves no gap between two. */
+function renderBlocks(tokens: MarkedToken[], depth: number): Paragraph[] {
   const paragraphs: Paragraph[] = [];
-
-  function takeWhile(belongs: (line: string) => boolean): string[] {
-    const end = lines.findIndex((line) => !belongs(line));
-    return lines.splice(0, end === -1 ? lines.length : end);
-  }
-
-  for (let first = lines[0]; first !== undefined; first = lines[0]) {
-    const [, indent, fence] = OPENING_FENCE.exec(first) ?? [];
-    if (fence) {
-      const closing = new RegExp(`^ {0,${(indent?.length ?? 0) + 3}}${fence}+\\s*$`);
-      const margin = new RegExp(`^ {0,${indent?.length}}`);
-      lines.shift();
-      const code = takeWhile((line) => !closing.test(line));
-      lines.shift();
-      const pre = code.map((line) => line.replace(margin, "")).join("\n");
-      paragraphs.push(...preformatted({ pre }));
-    } else if (TABLE_ROW.test(first)) {
-      const rows = takeWhile((line) => TABLE_ROW.test(line));
-      paragraphs.push(...preformatted({ pre: rows.join("\n") }));
-    } else if (QUOTE.test(first)) {
-      const quoted = takeWhile((line) => QUOTE.test(line));
-      const inlines = quoted.map((line) => renderLine(line.replace(QUOTE, "")));
-      paragraphs.push(...section(inlines, "rich_text_quote"));
+  let lines: Inline[][] = [];
+  let previous: MarkedToken | undefined;
+  for (const token of tokens) {
+    if (token.type === "space" || token.type === "checkbox") continue;
+    const structure = renderStructure(token, depth);
+    if (structure) {
+      paragraphs.push(...section(lines), ...structure);
+      lines = [];
     } else {
-      paragraphs.push(...section(trimBlankLines(takeWhile(isProse)).map(renderLine)));
+      const hasGap =
+        previous?.type === "list" || (lines.length > 0 && previous?.type !== "heading");
+      if (hasGap) lines.push([]);
+      lines.push(renderProse(token));
     }
+    previous = token;
+  }
+  return [...paragraphs, ...section(lines)];
+}
+
+/** Undefined for prose. */
+function renderStructure(token: MarkedToken, depth: number): Paragraph[] | undefined {
+  if (depth > DEEPEST_INDENT) return undefined;
+  switch (token.type) {
+    case "code":
+      return preformatted({ pre: token.text });
+    case "table":
+      return renderTable(token);
+    case "list":
+      return renderList(token, depth);
+    case "blockquote":
+      return renderBlocks(known(token.tokens), depth + 1).map((inner) => quoted(inner));
+    default:
+      return undefined;
+  }
+}
+
+function renderProse(token: MarkedToken): Inline[] {
+  if (token.type === "heading") return renderInline(token.tokens, { bold: true });
+  if (token.type === "paragraph") return renderInline(token.tokens);
+  return token.type === "hr" ? literal(RULE) : renderInline([token]);
+}
+
+/** A quote holds no other block, so a list or code in one gets the quote's border for itself. */
+function quoted(paragraph: Paragraph): Paragraph {
+  if (paragraph.type === "rich_text_section") return { ...paragraph, type: "rich_text_quote" };
+  if (paragraph.type === "rich_text_quote") return paragraph;
+  if (paragraph.type === "rich_text_preformatted") return { ...paragraph, border: 1 };
+  return { ...paragraph, border: 1, indent: Math.max((paragraph.indent ?? 0) - 1, 0) };
+}
+
+/** Slack's lists do not nest. Each run of items is a list of its own, with an indent. */
+function renderList({ items, ordered, start }: Tokens.List, indent: number): Paragraph[] {
+  const first = start === "" ? 1 : start;
+  // Slack counts from one, so a list that starts at zero spells out its numbers.
+  const style = ordered && first > 0 ? "ordered" : "bullet";
+  const paragraphs: Paragraph[] = [];
+  let run: List | undefined;
+  for (const [index, item] of items.entries()) {
+    const blocks = renderBlocks(known(item.tokens), indent + 1);
+    const lead = blocks[0]?.type === "rich_text_section" ? blocks[0] : undefined;
+    const number = ordered && first === 0 ? `${index}. ` : "";
+    const box = item.task ? `${item.checked ? "☑" : "☐"} ` : "";
+    const elements = [...literal(number + box), ...(lead?.elements ?? [])];
+    if (!run) {
+      const offset = style === "ordered" ? first - 1 + index : 0;
+      run = { type: "rich_text_list", style, indent, elements: [], ...(offset ? { offset } : {}) };
+      paragraphs.push(run);
+    }
+    run.elements.push({
+      type: "rich_text_section",
+      elements: elements.length > 0 ? elements : literal(" "),
+    });
+    const rest = blocks.slice(lead ? 1 : 0);
+    paragraphs.push(...rest);
+    if (rest.length > 0) run = undefined;
   }
   return paragraphs;
-}
-
-function isProse(line: string): boolean {
-  return ![OPENING_FENCE, TABLE_ROW, QUOTE].some((pattern) => pattern.test(line));
-}
-
-function trimBlankLines(lines: string[]): string[] {
-  const hasText = (line: string) => line.trim() !== "";
-  return lines.slice(Math.max(lines.findIndex(hasText), 0), lines.findLastIndex(hasText) + 1);
-}
-
-function renderLine(line: string): Inline[] {
-  if (HEADING.test(line)) return renderInline(line.replace(HEADING, ""), { bold: true });
-  return renderInline(line.replace(BULLET, "$1• "), {});
-}
-
-function renderInline(text: string, style: Style): Inline[] {
-  const inlines: Inline[] = [];
-  let position = 0;
-  for (const match of text.matchAll(INLINE)) {
-    inlines.push(...literal(text.slice(position, match.index), style));
-    inlines.push(...renderMarkup(match.groups ?? {}, style));
-    position = match.index + match[0].length;
-  }
-  return [...inlines, ...literal(text.slice(position), style)];
-}
-
-function renderMarkup(groups: Partial<Record<string, string>>, style: Style): Inline[] {
-  const { escaped, code, label, address, boldItalic, bold, italic, underscored, strike } = groups;
-  if (escaped) return literal(escaped, style);
-  if (code) return literal(code, { ...style, code: true });
-  if (address) return renderLink(label ?? "", address, style);
-  if (boldItalic) return renderInline(boldItalic, { ...style, bold: true, italic: true });
-  if (bold) return renderInline(bold, { ...style, bold: true });
-  if (strike) return renderInline(strike, { ...style, strike: true });
-  return renderInline(italic ?? underscored ?? "", { ...style, italic: true });
-}
-
-/** The address always shows, so that a label cannot disguise it. */
-function renderLink(label: string, address: string, style: Style): Inline[] {
-  const shown = literal(address, { ...style, code: true });
-  if (label === "" || label === address) return shown;
-  return [...renderInline(label, style), ...literal(" (", style), ...shown, ...literal(")", style)];
 }

@@ -1,10 +1,10 @@
 import type { types } from "@slack/bolt";
-import { type CodeBlock, type Line, plainSpan, type Span } from "../../../domain/notice.ts";
+import { type Line, plainSpan, type Span } from "../../../domain/notice.ts";
 
 /*
  * Everything is sent as `rich_text`, because Slack parses no markup in its text elements. A
- * mention or a link would need an element of its own, which no text is given, so no text can ping,
- * link or close a code block, and none needs escaping.
+ * mention or a link needs an element of its own, so no text can ping, link or close a code block,
+ * and none needs escaping. Nothing is given a mention, and only a reply's addresses are given links.
  */
 
 /**
@@ -60,10 +60,7 @@ export function sizeOfLine(line: Line): number {
 }
 
 /** The lines as one paragraph, or as none if they are empty. */
-export function section(
-  lines: Inline[][],
-  type: "rich_text_section" | "rich_text_quote" = "rich_text_section",
-): Paragraph[] {
+export function section(lines: Inline[][]): Paragraph[] {
   const inlines = lines.flatMap((line, index) => (index > 0 ? [textElement("\n"), ...line] : line));
   const elements: Inline[] = [];
   for (const inline of inlines) {
@@ -76,14 +73,29 @@ export function section(
       elements.push(inline);
     }
   }
-  return elements.length > 0 ? [{ type, elements }] : [];
+  return elements.length > 0 ? [{ type: "rich_text_section", elements }] : [];
 }
 
 function isUnstyled(inline: Inline | undefined): inline is types.RichTextText {
   return inline?.type === "text" && !inline.style;
 }
 
-export function preformatted({ pre, language }: CodeBlock): Paragraph[] {
+/** The same paragraphs, with each link set as code. */
+export function withoutLinks(paragraphs: Paragraph[]): Paragraph[] {
+  const disarm = (elements: types.RichTextElement[]) =>
+    elements.map((one) =>
+      one.type === "link" ? textElement(one.text ?? one.url, { code: true }) : one,
+    );
+  return paragraphs.map((paragraph) => {
+    if (paragraph.type === "rich_text_preformatted") return paragraph;
+    if (paragraph.type !== "rich_text_list")
+      return { ...paragraph, elements: disarm(paragraph.elements) };
+    const items = paragraph.elements.map((item) => ({ ...item, elements: disarm(item.elements) }));
+    return { ...paragraph, elements: items };
+  });
+}
+
+export function preformatted({ pre, language }: { pre: string; language?: string }): Paragraph[] {
   if (pre === "") return [];
   const elements = [textElement(pre)];
   return [{ type: "rich_text_preformatted", elements, ...(language ? { language } : {}) }];
