@@ -25,6 +25,11 @@ create table conversations (
   place json not null,
   -- Somebody with a role has asked Sayso in, so a follow-up needs no mention.
   joined boolean not null,
+  -- Accounts that another person has spoken to here. Until they mention Sayso, they talk to people.
+  asides text[] not null default '{}',
+  -- Stands for the transcript up to the entry whose id is `summarised`.
+  summary json,
+  summarised bigint not null default 0,
   -- Set on one that a run began, which no person writes into.
   errand json,
   errand_result json,
@@ -42,6 +47,10 @@ create table inbox (
   item json not null,
   -- How far an unfinished turn has come.
   progress json,
+  -- The message that shows an unfinished turn's reply as it is written.
+  draft text,
+  -- The name of whoever told this turn to stop.
+  stopped_by text,
   request_id text not null,
   created_at timestamptz not null default now(),
   handled_at timestamptz

@@ -4,17 +4,20 @@ import type { ErrandResult } from "../domain/inbox.ts";
 import { escapeUnstorable, oneLine } from "../domain/text.ts";
 import type { Tx } from "../jobs/job.ts";
 import { audit, SYSTEM } from "../store/audit.ts";
-import { endErrand, isSilence } from "./errand.ts";
+import { bare, endErrand, isSilence } from "./errand.ts";
+import { ONLY_A_PLAN } from "./plan.ts";
+import { NOT_FOR_ME } from "./prompt.ts";
 import type { Stop } from "./stops.ts";
-import { appendTranscript } from "./transcript.ts";
+import { saveTranscript } from "./transcript.ts";
 import type { Turn } from "./turn.ts";
 
 /** Commits the end of a turn: the model's last words, or why there are none. */
 export async function end(turn: Turn, { reply: text, stop }: { reply?: string; stop?: Stop }) {
   const { conversation, progress } = turn;
+  const draft = await turn.feedback.finish();
   await turn.lease.transact(async (tx) => {
-    await appendTranscript(tx.db, conversation.id, turn.transcript.slice(turn.saved));
-    await reply(tx, turn, text ?? "");
+    await saveTranscript(tx.db, turn.transcript);
+    await reply(tx, turn, { text: text ?? "", draft });
     // Whatever the model says of a change that was not made, the engine's word is posted too.
     if (progress.unchanged)
       await postNotice(tx, destination(turn), [[oneLine(progress.unchanged, 500)]]);
@@ -23,6 +26,7 @@ export async function end(turn: Turn, { reply: text, stop }: { reply?: string; s
     if (errand && result) await endErrand(tx, { id, errand }, result);
     // An errand's run says itself why it stopped, once it has given up.
     else if (stop) await postNotice(tx, destination(turn), stop.notice);
+    else if (turn.planned) await postNotice(tx, destination(turn), [ONLY_A_PLAN]);
     await markHandled(tx.db, turn.row.id);
     await audit(tx.db, {
       project: conversation.project,
@@ -38,11 +42,24 @@ export async function end(turn: Turn, { reply: text, stop }: { reply?: string; s
   turn.engine.log.info({ conversation: conversation.id, stop: stop?.cause }, "ended a turn");
 }
 
-export async function reply(tx: Tx, turn: Turn, text: string): Promise<void> {
-  const markdown = escapeUnstorable(text);
+/** Posts the model's words in place of their draft, unless they mean that it has nothing to say. */
+export async function reply(tx: Tx, turn: Turn, { text, draft }: { text: string; draft?: string }) {
   const { errand } = turn.conversation;
-  if (errand && isSilence(errand, markdown)) return;
-  if (markdown.trim()) await post(tx, destination(turn), { kind: "reply", markdown });
+  const isSilent = errand ? isSilence(errand, text) : mayPass(turn) && bare(text) === NOT_FOR_ME;
+  const markdown = isSilent ? "" : escapeUnstorable(text);
+  if (markdown.trim() || draft)
+    await post(tx, destination(turn), { kind: "reply", markdown, draft });
+}
+
+/** What may be shown of a reply that is still being written. */
+export function draftOf(turn: Turn, text: string): string {
+  const mayBePassing = mayPass(turn) && NOT_FOR_ME.startsWith(bare(text));
+  return mayBePassing ? "" : escapeUnstorable(text);
+}
+
+/** Whether the model was told that it may leave the message alone. */
+function mayPass({ row: { item } }: Turn): boolean {
+  return item.kind === "message" && !item.message.addressed;
 }
 
 export function destination({ conversation, requester }: Turn): Destination {
@@ -62,9 +79,9 @@ function resultOf({ row: { item } }: Turn, stop: Stop | undefined): ErrandResult
 }
 
 /** Ends a turn that only adds to what the agent knows. */
-export function takeNote({ lease, conversation, transcript, saved, row }: Turn): Promise<void> {
+export function takeNote({ lease, transcript, row }: Turn): Promise<void> {
   return lease.transact(async ({ db }) => {
-    await appendTranscript(db, conversation.id, transcript.slice(saved));
+    await saveTranscript(db, transcript);
     await markHandled(db, row.id);
   });
 }

@@ -86,7 +86,12 @@ export function errandRules({ quiet }: Errand): string {
 }
 
 export function isSilence({ quiet }: Errand, reply: string): boolean {
-  return quiet && reply.replace(/[\s.*`"']/g, "").toUpperCase() === NOTHING_TO_REPORT;
+  return quiet && bare(reply) === NOTHING_TO_REPORT;
+}
+
+/** A reply without the dress that models give to a word that they were told to answer with. */
+export function bare(reply: string): string {
+  return reply.replace(/[\s.*`"']/g, "").toUpperCase();
 }
 
 /** Whether its run has been ended, as by `jobs cancel`. */

@@ -28,6 +28,11 @@ export const stops = {
 
   refused: (decision: Decision): Stop => ({ ...stop(describeReasons(decision)), errand: "denied" }),
 
+  told: (by: string) =>
+    stop(`Stopped, as ${oneLine(by, 80)} asked.`, [
+      "I will propose nothing more for this request. A card that is already open stays open.",
+    ]),
+
   calledOff: () => stop("Its run was ended."),
 
   noModel: () =>
@@ -74,3 +79,23 @@ export const stops = {
       ".",
     ]),
 };
+
+/** How a turn hears that somebody has told it to stop. */
+export interface StopSwitch {
+  signal: AbortSignal;
+  /** Their name. */
+  by?: string;
+  press(by: string): void;
+}
+
+export function createStopSwitch(): StopSwitch {
+  const controller = new AbortController();
+  const stopSwitch: StopSwitch = {
+    signal: controller.signal,
+    press(by) {
+      stopSwitch.by = by;
+      controller.abort(new Error("The turn was stopped."));
+    },
+  };
+  return stopSwitch;
+}

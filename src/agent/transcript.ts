@@ -1,23 +1,74 @@
+import { sql } from "kysely";
 import { escapeUnstorable } from "../domain/text.ts";
-import type { TranscriptEntry } from "../domain/transcript.ts";
+import type { Summary, TranscriptEntry } from "../domain/transcript.ts";
 import { json } from "../store/documents.ts";
 import type { Db } from "../store/schema.ts";
 
-export async function loadTranscript(db: Db, conversation: string): Promise<TranscriptEntry[]> {
-  const rows = await db
-    .selectFrom("transcript")
-    .select("entry")
-    .where("conversation", "=", conversation)
-    .orderBy("id")
-    .execute();
-  return rows.map(({ entry }) => entry);
+/** What a turn knows of its conversation: a summary of the start, and every entry since. */
+export interface Transcript {
+  conversation: string;
+  summary?: Summary;
+  entries: TranscriptEntry[];
+  /** How many of the entries are committed. */
+  saved: number;
 }
 
-/** Append a response together with its tool results, and the transcript is valid at every commit. */
-export async function appendTranscript(db: Db, conversation: string, entries: TranscriptEntry[]) {
-  if (entries.length === 0) return;
-  const rows = entries.map((entry) => ({ conversation, entry: json(entry) }));
-  await db.insertInto("transcript").values(rows).execute();
+/** Reads nothing that the summary stands for, so a turn costs the same however long its thread is. */
+export async function loadTranscript(db: Db, conversation: string): Promise<Transcript> {
+  const { summary, entries } = await db
+    .selectFrom("conversations")
+    .select("summary")
+    .select(
+      sql<TranscriptEntry[]>`(
+        select coalesce(json_agg(entry order by id), '[]') from transcript
+        where conversation = conversations.id and id > conversations.summarised
+      )`.as("entries"),
+    )
+    .where("id", "=", conversation)
+    .executeTakeFirstOrThrow();
+  return { conversation, summary: summary ?? undefined, entries, saved: entries.length };
+}
+
+export function addEntries(transcript: Transcript, ...entries: TranscriptEntry[]): void {
+  transcript.entries.push(...entries.map(sendable));
+}
+
+/**
+ * Stores the new entries. Save a response together with its tool results, and the transcript is
+ * valid at every commit. After a failed commit, load it again.
+ */
+export async function saveTranscript(db: Db, transcript: Transcript): Promise<void> {
+  const { conversation, entries, saved } = transcript;
+  const rows = entries.slice(saved).map((entry) => ({ conversation, entry: json(entry) }));
+  if (rows.length > 0) await db.insertInto("transcript").values(rows).execute();
+  transcript.saved = entries.length;
+}
+
+/** Puts a summary in place of the first `count` entries, which must be saved. Their rows stay. */
+export async function saveSummary(
+  db: Db,
+  transcript: Transcript,
+  { summary, count }: { summary: Summary; count: number },
+): Promise<void> {
+  const summarised = sql<number>`(
+    select id from transcript
+    where conversation = conversations.id and id > conversations.summarised
+    order by id offset ${count - 1} limit 1
+  )`;
+  await db
+    .updateTable("conversations")
+    .set({ summary: json(summary), summarised })
+    .where("id", "=", transcript.conversation)
+    .execute();
+  transcript.summary = summary;
+  transcript.entries.splice(0, count);
+  transcript.saved -= count;
+}
+
+/** The id of the last message of the thread that the transcript takes in. */
+export function lastMessageOf({ summary, entries }: Pick<Transcript, "summary" | "entries">) {
+  const ids = entries.flatMap((entry) => (entry.role === "user" && entry.message) || []);
+  return ids.at(-1) ?? summary?.message;
 }
 
 /** The entry without any NUL or lone surrogate, which a model server would refuse ever after. */
@@ -26,23 +77,4 @@ export function sendable<Entry extends TranscriptEntry>(entry: Entry): Entry {
     typeof value === "string" ? escapeUnstorable(value) : value,
   );
   return JSON.parse(escaped);
-}
-
-/**
- * The latest entries that fit in `budget` characters. It starts at a user entry, so it never parts
- * a call from its result, and it holds the last of those whatever its size.
- */
-export function latestPart(transcript: TranscriptEntry[], budget: number): TranscriptEntry[] {
-  let start = transcript.length;
-  let size = 0;
-  for (const [index, entry] of [...transcript.entries()].reverse()) {
-    size += sizeOf([entry]);
-    if (size > budget && start < transcript.length) break;
-    if (entry.role === "user") start = index;
-  }
-  return transcript.slice(start);
-}
-
-export function sizeOf(entries: TranscriptEntry[]): number {
-  return JSON.stringify(entries).length;
 }

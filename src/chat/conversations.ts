@@ -12,18 +12,25 @@ export interface Conversation {
   errand: Errand | null;
 }
 
+export interface Opening extends Pick<Conversation, "project" | "place"> {
+  joined: boolean;
+  /** An account that has now turned to Sayso. */
+  speaker?: string;
+}
+
 /** A DM that serves two projects is two conversations, so that neither sees the other's history. */
 export async function openConversation(
   db: Db,
-  { project, place, joined }: Pick<Conversation, "project" | "place"> & { joined: boolean },
+  { project, place, joined, speaker = "" }: Opening,
 ): Promise<string> {
   const { id } = await db
     .insertInto("conversations")
     .values({ id: newId(), project, place_key: placeKey(place), place: json(place), joined })
     .onConflict((conflict) =>
-      conflict
-        .columns(["place_key", "project"])
-        .doUpdateSet({ joined: sql`conversations.joined or excluded.joined` }),
+      conflict.columns(["place_key", "project"]).doUpdateSet({
+        joined: sql`conversations.joined or excluded.joined`,
+        asides: sql`array_remove(conversations.asides, ${speaker})`,
+      }),
     )
     .returning("id")
     .executeTakeFirstOrThrow();
@@ -38,14 +45,22 @@ export async function loadConversation(db: Db, id: string): Promise<Conversation
     .executeTakeFirstOrThrow();
 }
 
-/** Whether Sayso has been asked into this thread, so that a follow-up needs no mention. */
-export async function hasJoined(db: Db, project: string, place: Place): Promise<boolean> {
-  const found = await db
+/** The thread's conversation, if Sayso has been asked into it, so that a follow-up needs no mention. */
+export async function findJoined(db: Db, project: string, place: Place) {
+  return db
     .selectFrom("conversations")
-    .select("id")
+    .select(["id", "asides"])
     .where("place_key", "=", placeKey(place))
     .where("project", "=", project)
     .where("joined", "=", true)
     .executeTakeFirst();
-  return found !== undefined;
+}
+
+/** Records that a person has spoken to these accounts, so that their answers are left alone. */
+export async function noteAside(db: Db, id: string, accounts: string[]): Promise<void> {
+  await db
+    .updateTable("conversations")
+    .set({ asides: sql`array(select distinct unnest(asides || ${accounts}::text[]))` })
+    .where("id", "=", id)
+    .execute();
 }

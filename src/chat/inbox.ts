@@ -21,6 +21,8 @@ export interface InboxRow<Queue extends InboxQueue> {
   account: string;
   item: InboxItems[Queue];
   progress: TurnProgress | null;
+  draft: string | null;
+  stoppedBy: string | null;
 }
 
 export function dedupeKeyOf({ place, id }: IncomingMessage): string {
@@ -59,7 +61,15 @@ export async function drainInbox<Queue extends InboxQueue>(
   while (true) {
     const row = await store.db
       .selectFrom("inbox")
-      .select(["id", "account", "item", "progress", "request_id"])
+      .select([
+        "id",
+        "account",
+        "item",
+        "progress",
+        "draft",
+        "stopped_by as stoppedBy",
+        "request_id",
+      ])
       .where("conversation", "=", conversation)
       .where("queue", "=", sql.val<InboxQueue>(queue))
       .where("handled_at", "is", null)
@@ -81,6 +91,10 @@ export async function saveProgress(db: Db, id: number, progress: TurnProgress): 
     .set({ progress: json(progress) })
     .where("id", "=", id)
     .execute();
+}
+
+export async function saveDraft(db: Db, id: number, draft: string): Promise<void> {
+  await db.updateTable("inbox").set({ draft }).where("id", "=", id).execute();
 }
 
 /** Keeps the row for its dedupe key, and drops the item, which may hold a reply token. */

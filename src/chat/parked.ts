@@ -39,6 +39,7 @@ export async function reportParked(
   const to = { project: row.project, place: direct };
   await postNotice(tx, to, [problem, ["I am sending it to you here instead."]]);
   if (row.post.kind === "revision") return post(tx, to, { ...row.post, kind: "live" });
+  if (row.post.kind === "reply") return post(tx, to, { ...row.post, draft: undefined });
   if (!("copy" in row.post)) return post(tx, to, row.post);
   const { card } = await loadCopy(tx.db, row.post.copy);
   await postCopy(tx, card.proposal, to);

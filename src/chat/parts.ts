@@ -5,6 +5,7 @@ import type { Db, Schema } from "../store/schema.ts";
 import { type Attempt, type Bot, DeliveryError } from "./bot.ts";
 import { loadCopy } from "./cards.ts";
 import { messageToRevise } from "./live.ts";
+import { replyParts } from "./reply-parts.ts";
 
 export type OutboxRow = Selectable<Schema["outbox"]>;
 
@@ -22,7 +23,8 @@ export async function partsOf(db: Db, bot: Bot, row: OutboxRow): Promise<Part[]>
     async (attempt) => void (await bot.upload(place, file, attempt)),
   ];
 
-  if (post.kind === "notice" || post.kind === "reply") return say(post);
+  if (post.kind === "notice") return say(post);
+  if (post.kind === "reply") return replyParts(bot, row, post);
   if (post.kind === "file") {
     return row.without_upload ? say(notUploaded(post.file)) : upload(post.file);
   }

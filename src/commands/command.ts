@@ -1,7 +1,7 @@
 import type { Bot, Suggestion } from "../chat/bot.ts";
 import type { Variables } from "../config/env.ts";
 import type { Json } from "../domain/json.ts";
-import type { Place, Upload } from "../domain/message.ts";
+import type { IncomingMessage, Place } from "../domain/message.ts";
 import type { Notice } from "../domain/notice.ts";
 import type { CommandSummary, Parameter, Parameters } from "../domain/parameter.ts";
 import type { TextFile } from "../domain/post.ts";
@@ -36,8 +36,8 @@ export interface Invocation extends Services {
   shell?: { cwd: string };
   /** A slash command, whose answer only its sender sees. */
   isSlash?: boolean;
-  /** The files that came with the message. */
-  uploads?: Upload[];
+  /** What it was sent as, unless that was from a shell. */
+  message?: IncomingMessage;
   commands: readonly Command[];
   signal: AbortSignal;
 }
@@ -94,6 +94,8 @@ interface Definition<P extends Parameters, Given> extends CommandSummary {
   whileSuspended?: boolean;
   /** Each use is audited, though it is not for admins alone. */
   audited?: boolean;
+  /** Its one `rest` parameter is prose, and gets the line as it was typed. */
+  verbatim?: boolean;
   /** It reads the host's files, so chat does not have it. */
   shellOnly?: boolean;
   run(invocation: Invocation, given: Given): Promise<Answer | Commit>;

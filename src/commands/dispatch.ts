@@ -7,7 +7,7 @@ import { didYouMean, oneLine } from "../domain/text.ts";
 import { loadActor } from "../identity/actors.ts";
 import type { Tx } from "../jobs/job.ts";
 import { audit } from "../store/audit.ts";
-import { readArguments } from "./arguments.ts";
+import { REST_MARK, readArguments } from "./arguments.ts";
 import {
   type Answer,
   type Command,
@@ -22,7 +22,7 @@ import { COMMANDS } from "./table.ts";
 import { splitWords } from "./words.ts";
 
 export interface Asked
-  extends Pick<Invocation, "project" | "place" | "shell" | "isSlash" | "uploads" | "signal"> {
+  extends Pick<Invocation, "project" | "place" | "shell" | "isSlash" | "message" | "signal"> {
   account: string;
   place: Place;
   /** As typed after the slash, or as a shell has already split it. */
@@ -129,7 +129,7 @@ async function run(
   { line, length }: { line: Asked["line"]; length: number },
 ): Promise<Answer | Commit> {
   try {
-    const words = (typeof line === "string" ? splitWords(line) : line).slice(length);
+    const words = wordsFor(command, { line, length });
     const given = await readArguments(invocation, command.parameters, words);
     return await command.run(invocation, given);
   } catch (error) {
@@ -141,6 +141,14 @@ async function run(
     const usages = meant.map((one) => ["Usage: ", { code: usageOf(one) }]);
     return { notice: [[error.message], ...usages], failed: true };
   }
+}
+
+/** What follows the command's name. */
+function wordsFor(command: Command, { line, length }: { line: Asked["line"]; length: number }) {
+  if (typeof line !== "string") return line.slice(length);
+  if (!command.verbatim) return splitWords(line).slice(length);
+  const prose = line.trim().replace(new RegExp(`^(\\S+\\s*){${length}}`), "");
+  return prose === "" ? [] : [REST_MARK, prose];
 }
 
 function unknown(typed: string): Answer {

@@ -49,8 +49,8 @@ async function answer(services: Services, task: Task): Promise<Notice | undefine
     const { project, place } = conversation;
     const line = item.message.text.slice(1);
     const isSlash = item.message.replyToken !== undefined;
-    const { uploads } = item.message;
-    const asked = { account, project, place, line, isSlash, uploads, signal: lease.signal };
+    const { message } = item;
+    const asked = { account, project, place, line, isSlash, message, signal: lease.signal };
     return await commit(task, await dispatch(services, asked));
   } catch (err) {
     if (lease.signal.aborted || lease.failures < MOST_RETRIES) throw err;

@@ -1,6 +1,7 @@
-import { hasJoined, openConversation } from "../chat/conversations.ts";
+import { findJoined, noteAside, type Opening, openConversation } from "../chat/conversations.ts";
 import { dedupeKeyOf, enqueue } from "../chat/inbox.ts";
 import { postNotice } from "../chat/outbox.ts";
+import { isTakingTurn } from "../chat/stopping.ts";
 import type { InboxItems } from "../domain/inbox.ts";
 import type { IncomingMessage, Place } from "../domain/message.ts";
 import { type Notice, plainNotice } from "../domain/notice.ts";
@@ -17,6 +18,7 @@ import { howToJoin } from "./onboarding.ts";
 
 const MESSAGE_LIMIT = 100_000;
 const COMMAND = /^\/[A-Za-z][\w-]*(\s|$)/;
+const STOP = /^stop[.!]*$/i;
 const NEEDS_NO_PROJECT = /^\/(project(?!\s+(archive|restore|purge))|link|unlink)\b/i;
 const ARCHIVED: Notice = [
   ["This project is archived, so I did not read or keep your message."],
@@ -28,7 +30,7 @@ export async function route(tx: Tx, message: IncomingMessage, projects: Project[
   const { place, sender } = message;
   if (!place.direct) {
     const project = projectServing(projects, place);
-    const isForUs = message.addressed || (project && (await hasJoined(tx.db, project.name, place)));
+    const isForUs = message.addressed || (project && (await isFollowUp(tx.db, project, message)));
     if (!isForUs) return;
     await seeAccount(tx.db, sender);
     return admit(tx, message, { project, projects });
@@ -45,6 +47,20 @@ export async function route(tx: Tx, message: IncomingMessage, projects: Project[
   if (!named) return askWhichProject(tx, message, mine);
   const command = { ...message, text: `/project use ${named.name}` };
   return admit(tx, command, { project: undefined, projects });
+}
+
+/** Whether a message that does not mention Sayso is for it all the same. */
+async function isFollowUp(db: Db, project: Project, message: IncomingMessage): Promise<boolean> {
+  const { place, sender, text, toOthers } = message;
+  const conversation = await findJoined(db, project.name, place);
+  if (!conversation) return false;
+  if (COMMAND.test(text)) return true;
+  if (toOthers) {
+    await noteAside(db, conversation.id, toOthers);
+    return false;
+  }
+  if (!conversation.asides.includes(sender.account)) return true;
+  return STOP.test(text) && isTakingTurn(db, { project: project.name, place });
 }
 
 /** The project that a message from this account in this place would go to. */
@@ -84,7 +100,7 @@ export async function admit(
   // People without a role may talk in the bot's threads. They are not talking to it.
   if (!hasRole && !message.addressed) return;
 
-  const to = { project: project?.name ?? NO_PROJECT, place, joined: hasRole };
+  const to = { project: project?.name ?? NO_PROJECT, place, joined: hasRole, speaker: account };
   if (text.length > MESSAGE_LIMIT) {
     const notice = [[`That is over the limit of ${MESSAGE_LIMIT} characters. Send it in parts.`]];
     return store(tx, to, { kind: "refusal", message: { ...message, text: "" }, notice });
@@ -94,25 +110,32 @@ export async function admit(
     const notice = hasRole ? ARCHIVED : howToJoin({ actor, place, project, projects });
     // A thread's title is the start of its first message.
     const untitled = { ...place, title: place.title && "" };
-    const wordless = { ...message, text: "", place: untitled };
+    const wordless = {
+      ...message,
+      text: "",
+      quotes: undefined,
+      uploads: undefined,
+      place: untitled,
+    };
     return store(tx, { ...to, place: untitled }, { kind: "refusal", message: wordless, notice });
   }
   if (!hasRole) {
     const notice = howToJoin({ actor, place, project, projects });
     return store(tx, to, { kind: "refusal", message, notice });
   }
-  if (text !== "") return store(tx, to, { kind: "message", message });
+  // With no turn to end, the word may be an answer to the agent's question.
+  if (STOP.test(text) && (await isTakingTurn(tx.db, to))) {
+    return store(tx, to, { kind: "command", message: { ...message, text: "/stop" } });
+  }
+  const hasContent = text !== "" || message.uploads?.length || message.quotes;
+  if (hasContent) return store(tx, to, { kind: "message", message });
   if (message.addressed)
     await store(tx, to, { kind: "command", message: { ...message, text: "/help" } });
 }
 
 type Admitted = InboxItems["command"] | (InboxItems["turn"] & { kind: "message" });
 
-async function store(
-  tx: Tx,
-  to: Parameters<typeof openConversation>[1],
-  item: Admitted,
-): Promise<void> {
+async function store(tx: Tx, to: Opening, item: Admitted): Promise<void> {
   const { message } = item;
   const { account } = message.sender;
   const isRefused = item.kind === "refusal";

@@ -33,6 +33,7 @@ import {
 import { stateHistory, stateVerify } from "./state.ts";
 import { status } from "./status.ts";
 import { tokensCreate, tokensList, tokensRevoke } from "./tokens.ts";
+import { plan, stop } from "./turns.ts";
 import { undo } from "./undo.ts";
 import { usage } from "./usage.ts";
 import { webhooksCreate } from "./webhooks/create.ts";
@@ -65,6 +66,8 @@ export const COMMANDS: readonly Command[] = [
   unlink,
   actions,
   run,
+  plan,
+  stop,
   pending,
   show,
   undo,

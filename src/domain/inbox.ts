@@ -7,7 +7,14 @@ import type { Notice } from "./notice.ts";
 /** Which items wait in which of a conversation's queues. A slow turn holds up no command. */
 export interface InboxItems {
   turn:
-    | { kind: "message"; message: IncomingMessage }
+    | {
+        kind: "message";
+        message: IncomingMessage;
+        /** Its changes are previewed and never proposed. */
+        plan?: boolean;
+        /** It came as a slash command or from a shell, so no thread holds it. */
+        isUnposted?: boolean;
+      }
     | { kind: "errand"; prompt: string; data?: JsonObject }
     /** Somebody changed an open card of this conversation. The agent learns it, and says nothing. */
     | { kind: "edited"; proposal: string; by: string; calls: Call[] }

@@ -10,7 +10,15 @@ export interface TextFile {
 }
 
 /** A post that holds all of its content. */
-export type Standalone = Text | { kind: "file"; file: TextFile };
+export type Standalone =
+  { kind: "notice"; notice: Notice } | Reply | { kind: "file"; file: TextFile };
+
+/** It takes the place of the message named by `draft`. An empty one only takes that away. */
+export interface Reply {
+  kind: "reply";
+  markdown: string;
+  draft?: string;
+}
 
 /** A notice that stays one message while it changes. It must be short enough for one. */
 export interface LiveMessage {

@@ -27,13 +27,28 @@ export interface UserEntry {
   role: "user";
   text: string;
   images?: Image[];
+  /** The id of the message that it stands for. The thread has been read up to there. */
+  message?: string;
+  /** Actions that are offered from here on, in a project that has too many to offer at once. */
+  finds?: string[];
 }
 
 export interface ToolEntry {
   role: "tool";
   callId: string;
   text: string;
+  /** As in a user entry. */
+  finds?: string[];
 }
 
 /** Every call of an assistant entry is followed at once by its `tool` entry. */
 export type TranscriptEntry = UserEntry | AssistantEntry | ToolEntry;
+
+/** What the model is given in place of the start of a transcript. */
+export interface Summary {
+  text: string;
+  /** The request that was being worked on, word for word, if it is among those entries. */
+  request?: string;
+  /** The last `UserEntry.message` among them. */
+  message?: string;
+}

@@ -1,8 +1,10 @@
 import { DEFAULT_RULE, denial, type Reason } from "../domain/decision.ts";
+import { newId } from "../domain/ids.ts";
 import type { Origin, Waiter } from "../domain/intent.ts";
 import type { Place } from "../domain/message.ts";
 import { type Actor, actingThrough } from "../domain/role.ts";
 import type { Snapshot } from "../domain/runner.ts";
+import { oneLine } from "../domain/text.ts";
 import { whyTokenVoid } from "../identity/tokens.ts";
 import type { Engine } from "./engine.ts";
 import { loadGrants } from "./grants.ts";
@@ -39,6 +41,13 @@ export interface Request {
   calls: AskedCall[];
 }
 
+export interface Circumstances {
+  /** Changes that were only planned, on top of which these calls are previewed. */
+  planned?: Step[];
+  /** Cuts the work short. Unlike `signal`, it leaves a result, so that what ran is recorded. */
+  stop?: AbortSignal;
+}
+
 export type PreparedIntent = Step | Refused | Succeeded;
 
 export interface Prepared extends Omit<Request, "calls"> {
@@ -54,9 +63,10 @@ export interface Prepared extends Omit<Request, "calls"> {
  */
 export async function prepare(
   engine: Engine,
-  { calls, ...asked }: Request,
-  signal: AbortSignal,
+  { calls, planned = [], stop, ...asked }: Request & Circumstances,
+  outer: AbortSignal,
 ): Promise<Prepared> {
+  const signal = stop ? AbortSignal.any([outer, stop]) : outer;
   const request = { ...asked, requester: actingThrough(asked.requester, asked.origin) };
   const { snapshot, requester } = request;
   const project = snapshot.project.name;
@@ -64,7 +74,11 @@ export async function prepare(
   const state = await stateForRules(engine.store.db, snapshot.project, grants);
   const intents: PreparedIntent[] = [];
   for (const [index, call] of calls.entries()) {
-    const earlier = intents.filter(isStep);
+    if (stop?.aborted) {
+      intents.push(notTried(call));
+      continue;
+    }
+    const earlier = [...planned, ...intents.filter(isStep)];
     const unreadable =
       index < MOST_CALLS ? call.unreadable : `Make at most ${MOST_CALLS} calls at once.`;
     const judged = await judge(
@@ -86,11 +100,13 @@ export async function prepare(
     const isFreeRead =
       isStep(judged) && judged.risk === "read" && judged.decision.effect === "allow" && !commits;
     intents.push(isFreeRead ? await read(engine, request, { step: judged, signal }) : judged);
-    signal.throwIfAborted();
+    outer.throwIfAborted();
   }
 
   // Half of a change is rarely what anyone asked for.
-  if (intents.some(isRefusedChange)) return { ...request, intents: intents.map(skipIfStep) };
+  if (intents.some(isRefusedChange)) {
+    return withhold({ ...request, intents }, "another call made with it was refused");
+  }
   const steps = intents.filter(isStep);
   if (steps.length === 0) return { ...request, intents };
   return { ...request, intents, proposed: { steps, shown: showSteps(steps) } };
@@ -171,9 +187,18 @@ export function whyUnchanged({ intents, snapshot }: Prepared): string | undefine
   return needless && `${needless.action} had nothing to change.`;
 }
 
-function skipIfStep(intent: PreparedIntent): PreparedIntent {
-  if (!isStep(intent)) return intent;
-  const { preview: _unshown, ...draft } = intent;
-  const error = "Not proposed, because another call made with it was refused.";
-  return { ...draft, status: "skipped", error };
+/** The same intents, with each change skipped and nothing proposed. */
+export function withhold(prepared: Prepared, because: string): Prepared {
+  const intents = prepared.intents.map((intent): PreparedIntent => {
+    if (!isStep(intent)) return intent;
+    const { preview: _unshown, ...draft } = intent;
+    return { ...draft, status: "skipped", error: `Not proposed, because ${because}.` };
+  });
+  return { ...prepared, intents, proposed: undefined };
+}
+
+function notTried(call: AskedCall): Refused {
+  const action = oneLine(call.action, 100);
+  const draft = { id: newId(), action, summary: action, input: null, cost: 0, mayChange: false };
+  return { ...draft, status: "skipped", error: "Not tried, because the turn was stopped." };
 }

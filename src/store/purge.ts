@@ -33,7 +33,9 @@ export function erasuresOf(project: string) {
       sql`update inbox set progress = null where progress is not null and ${ofOurConversations}`,
     ],
     conversations: [
-      sql`update conversations set place = ${UNTITLED_PLACE}, joined = false, errand_result = null where ${ours}`,
+      sql`update conversations set
+        place = ${UNTITLED_PLACE}, joined = false, summary = null, errand_result = null
+      where ${ours}`,
     ],
     card_copies: [sql`delete from card_copies where ${ofOurProposals}`],
     cards: [

@@ -14,7 +14,7 @@ import type { IntentStatus, Origin, Previewed, ProposalStatus, Waiter } from "..
 import type { Json } from "../domain/json.ts";
 import type { Place } from "../domain/message.ts";
 import type { Post, TextFile } from "../domain/post.ts";
-import type { TranscriptEntry } from "../domain/transcript.ts";
+import type { Summary, TranscriptEntry } from "../domain/transcript.ts";
 import type { ApiTables } from "./api-tables.ts";
 import type { AutomationTables } from "./automation-tables.ts";
 import type { BookmarkTables } from "./bookmark-tables.ts";
@@ -51,6 +51,9 @@ export interface Schema
     place_key: string;
     place: Document<Place>;
     joined: boolean;
+    asides: Generated<string[]>;
+    summary: OptionalDocument<Summary>;
+    summarised: Generated<number>;
     errand: OptionalDocument<Errand>;
     errand_result: OptionalDocument<ErrandResult>;
     created_at: Generated<Date>;
@@ -63,6 +66,8 @@ export interface Schema
     account: string;
     item: Document<InboxItems[InboxQueue]>;
     progress: OptionalDocument<TurnProgress>;
+    draft: string | null;
+    stopped_by: string | null;
     request_id: string;
     created_at: Generated<Date>;
     handled_at: Date | null;

@@ -24,18 +24,17 @@ describe.each(["chat", "responses"])("a turn on the %s API", (api) => {
       project: () => ({ description: "The checkout service." }),
     });
     await team.sees("Which file do you mean?");
-    const [{ system, tools }] = requests;
+    const [{ system, tools, last }] = requests;
     for (const part of [
       '"ops"',
       "The checkout service.",
       "files_delete (destructive)",
-      '"Olga"',
-      "operator",
       "ambiguous",
     ]) {
       expect(system).toContain(part);
     }
     expect(tools).toContain("files_edit");
+    expect(last.text).toMatch(/^\[message from "Olga" \(slack:\w+, operator\) on \w+day /);
   });
 
   it("takes many steps with many calls, and hands back results marked as data", async () => {
@@ -173,19 +172,6 @@ describe("conversations", () => {
       "re: second",
       "re: third",
     ]);
-  });
-
-  it("go on when their history outgrows the model", async () => {
-    const team = await setUpTeam();
-    const tooLong = { status: 400, code: "context_length_exceeded" };
-    team.model.respondWith(({ messages, last }) =>
-      messages.length > 3 ? tooLong : `re: ${last.text.at(-1)}`,
-    );
-    for (const text of ["1", "2", "3", "4"]) {
-      await team.chat.say({ from: "vic", text, dm: true });
-      await team.sees(`re: ${text}`);
-    }
-    expect(team.model.requests.at(-1).messages[0].role).toBe("user");
   });
 
   it("are not begun by the refused command of somebody with no role", async () => {

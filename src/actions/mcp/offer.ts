@@ -12,8 +12,8 @@ import { type Declared, declaredIn, type Fleet } from "./fleet.ts";
 import type { Link } from "./link.ts";
 import type { Tool } from "./tool.ts";
 
-/** OpenAI's Chat Completions refuses a request with over 128 tools. */
-const MOST_ACTIONS = 120;
+/** Each action's schema is compiled at every reload. */
+const MOST_ACTIONS = 1000;
 const LEAVE_OUT = "Leave it out of `tools`, or have the server put it right.";
 
 /** What one server adds to its project. */
@@ -60,7 +60,7 @@ export function offersOf(fleet: Fleet, site: Site, taken: string[]): Offer[] {
     else leftOut.set(offer, (leftOut.get(offer) ?? 0) + 1);
   }
   for (const [{ declared, warnings }, count] of leftOut) {
-    const message = `The project has room for ${MOST_ACTIONS} actions, so it lacks ${countOf(count, "tool")} of this server.`;
+    const message = `The project has room for ${countOf(MOST_ACTIONS, "action")}, so it lacks ${countOf(count, "tool")} of this server.`;
     warnings.push(warningOn(declared, message, "Pick the tools that you need with `tools`."));
   }
   return offers;

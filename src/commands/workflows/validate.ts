@@ -48,12 +48,12 @@ export const workflowsValidate = defineCommand({
 });
 
 async function sourceOf(invocation: Invocation, typed: string | undefined): Promise<Source> {
-  const { shell, uploads = [], bots, place, signal } = invocation;
+  const { shell, message, bots, place, signal } = invocation;
   const [, block] = FENCED.exec(typed ?? "") ?? [];
   if (block !== undefined) return { file: "workflow.yaml", text: block };
   if (shell && typed) return { file: typed, text: readTextFile(resolve(shell.cwd, typed)) };
 
-  const [upload, another] = uploads;
+  const [upload, another] = message?.uploads ?? [];
   const bot = bots.find(({ platform }) => platform === place.platform);
   if (!upload || another || !bot) {
     throw new UsageError(

@@ -1,0 +1,117 @@
+import { markHandled, saveProgress } from "../chat/inbox.ts";
+import { post } from "../chat/outbox.ts";
+import { lockTurn } from "../chat/stopping.ts";
+import type { Snapshot } from "../domain/runner.ts";
+import { oneLine } from "../domain/text.ts";
+import type { AssistantEntry, ToolCall, ToolEntry } from "../domain/transcript.ts";
+import { type Prepared, prepare, whyUnchanged, withhold } from "../engine/prepare.ts";
+import { type Submitted, submit } from "../engine/submit.ts";
+import type { Tx } from "../jobs/job.ts";
+import { destination, reply } from "./ending.ts";
+import { plannedResult, postPlanned } from "./plan.ts";
+import { answerSearch, isSearch, type Toolbox } from "./toolbox.ts";
+import { callOf, resultOf } from "./tools.ts";
+import { addEntries, saveTranscript } from "./transcript.ts";
+import type { Turn } from "./turn.ts";
+
+/** Words of the model that are no longer than this can stand on the card alone. */
+const SHORT_REASON = 300;
+
+interface Response {
+  entry: AssistantEntry;
+  toolbox: Toolbox;
+  /** Its calls that are for the engine, each with an intent in `prepared`. */
+  calls: ToolCall[];
+  prepared: Prepared;
+}
+
+/** Puts a response's calls to the engine, and commits it. Says whether that ended the turn. */
+export async function makeCalls(
+  turn: Turn,
+  entry: AssistantEntry,
+  { snapshot, toolbox }: { snapshot: Snapshot; toolbox: Toolbox },
+): Promise<boolean> {
+  const { id: conversation, place, errand } = turn.conversation;
+  const calls = entry.calls.filter((call) => !isSearch(toolbox, call));
+  const asked = calls.map((call) => callOf(call, snapshot.runner.actions));
+  const reasons = [...new Set(asked.flatMap(({ reason }) => reason || []))];
+  const names = [...new Set(asked.map(({ call }) => call.action))].join(", ");
+  turn.feedback.step(names ? `Using ${oneLine(names, 100)}` : "Looking for tools");
+
+  const prepared = await prepare(
+    turn.engine,
+    {
+      snapshot,
+      place,
+      requester: turn.requester,
+      origin: { kind: "chat", ...errand?.origin, conversation, agent: "sayso" },
+      waiter: { kind: "turn", conversation, steps: turn.progress.steps },
+      calls: asked.map(({ call }) => call),
+      reason: reasons.join(" ") || entry.text.trim() || undefined,
+      planned: turn.planned,
+      stop: turn.stop.signal,
+    },
+    turn.lease.signal,
+  );
+  const response = { entry, toolbox, calls, prepared };
+  if (prepared.proposed && !turn.planned) return propose(turn, response);
+
+  await turn.lease.transact(async (tx) => {
+    await postPlanned(tx, destination(turn), prepared);
+    await goOn(tx, turn, response, "this is only a plan");
+  });
+  turn.planned?.push(...(prepared.proposed?.steps ?? []));
+  return false;
+}
+
+/** A proposal ends the turn, unless the turn was told to stop first. */
+async function propose(turn: Turn, response: Response): Promise<boolean> {
+  const { entry, prepared } = response;
+  const draft = await turn.feedback.finish();
+  return turn.lease.transact(async (tx) => {
+    const stoppedBy = await lockTurn(tx.db, turn.row.id);
+    if (stoppedBy !== undefined) {
+      turn.stop.press(stoppedBy);
+      await goOn(tx, turn, response, "the turn was stopped");
+      return false;
+    }
+    const hasCard = prepared.proposed?.steps.some(({ decision }) => decision.effect !== "allow");
+    const isOnCard = hasCard && entry.text.trim() === prepared.reason;
+    const isSaid = isOnCard && entry.text.length <= SHORT_REASON;
+    await reply(tx, turn, { text: isSaid ? "" : entry.text, draft });
+    await record(tx, turn, response, await submit(turn.engine, tx, prepared));
+    await markHandled(tx.db, turn.row.id);
+    return true;
+  });
+}
+
+/** Commits a response that proposes nothing, for this reason if it holds changes. */
+async function goOn(tx: Tx, turn: Turn, response: Response, because: string): Promise<void> {
+  const { progress, row, planned } = turn;
+  const prepared = withhold(response.prepared, because);
+  await submit(turn.engine, tx, prepared);
+  await record(tx, turn, planned ? response : { ...response, prepared });
+  progress.unchanged = whyUnchanged(prepared) ?? progress.unchanged;
+  if (prepared.intents.some((intent) => "malformed" in intent)) progress.corrections += 1;
+  await saveProgress(tx.db, row.id, progress);
+}
+
+/** The response goes into the transcript in the same commit as its intents and all their results. */
+async function record(tx: Tx, turn: Turn, response: Response, submitted?: Submitted) {
+  const { entry, toolbox, calls, prepared } = response;
+  const results = entry.calls.map((call): ToolEntry => {
+    const intent = prepared.intents[calls.indexOf(call)];
+    if (!intent) return answerSearch(toolbox, call);
+    const isPlanned = turn.planned && intent.status === "waiting";
+    const text = isPlanned ? plannedResult(intent) : resultOf(intent, submitted);
+    return { role: "tool", callId: call.id, text };
+  });
+  addEntries(turn.transcript, entry, ...results);
+  await saveTranscript(tx.db, turn.transcript);
+
+  for (const intent of prepared.intents) {
+    for (const file of "attachments" in intent ? (intent.attachments ?? []) : []) {
+      await post(tx, destination(turn), { kind: "file", file });
+    }
+  }
+}

@@ -1,0 +1,88 @@
+import type { TranscriptEntry } from "../domain/transcript.ts";
+import { countTokens, type Meter } from "../engine/limits.ts";
+import { abridge, type Budget, exceeds, startOfLatest, tokensOf } from "./budget.ts";
+import type { Model, ModelRequest, ModelResult } from "./model/model.ts";
+import { summarise, summaryEntry } from "./summary.ts";
+import { saveSummary, type Transcript } from "./transcript.ts";
+import type { Turn } from "./turn.ts";
+
+/** However short they are, so that the work of a turn stays bounded. */
+const MOST_ENTRIES = 120;
+/** A summary changes the prompt's prefix, so each one makes room for many turns. */
+const SHARE_KEPT = 1 / 3;
+const LEAST_ABRIDGED = 1000;
+
+type Failure = ModelResult & { kind: "failed" };
+
+export interface Asking {
+  model: Model;
+  meter: Meter;
+  request: Omit<ModelRequest, "transcript">;
+}
+
+/**
+ * The model's next response. Older history is summarised when it is over budget, and again for as
+ * long as the model finds the request too long. After that, what is left is abridged.
+ */
+export async function respond(turn: Turn, asking: Asking): Promise<ModelResult> {
+  const { transcript } = turn;
+  const budget = { tokens: asking.model.historyTokens, entries: MOST_ENTRIES };
+  if (exceeds(transcript.entries, budget)) {
+    // If that fails the request may still fit, and if the model is down the request will say so.
+    await compact(turn, asking, budget);
+  }
+
+  let longest = Number.POSITIVE_INFINITY;
+  while (true) {
+    const entries = entriesToSend(transcript, longest);
+    const result = await countedResponse(asking, { ...asking.request, transcript: entries });
+    if (result.kind !== "failed" || result.fault !== "too_long") return result;
+
+    const refused = { tokens: tokensOf(transcript.entries), entries: MOST_ENTRIES };
+    const compacted = await compact(turn, asking, refused);
+    if (compacted === "compacted") continue;
+    if (compacted !== "nothing to compact") return compacted;
+    longest = Math.floor(
+      Math.min(longest, Math.max(...entries.map(({ text }) => text.length))) / 2,
+    );
+    if (longest < LEAST_ABRIDGED) return result;
+  }
+}
+
+async function compact(
+  { transcript, lease, engine, feedback }: Turn,
+  asking: Asking,
+  { tokens, entries }: Budget,
+): Promise<"compacted" | "nothing to compact" | Failure> {
+  const kept = { tokens: tokens * SHARE_KEPT, entries: entries * SHARE_KEPT };
+  const count = Math.min(startOfLatest(transcript.entries, kept), transcript.saved);
+  if (count === 0) return "nothing to compact";
+
+  feedback.step("Summarising the thread so far");
+  const summarised = await summarise(transcript, count, {
+    respond: (request) => countedResponse(asking, request),
+    signal: asking.request.signal,
+    tokens,
+  });
+  feedback.step("Thinking");
+  if ("failure" in summarised) return summarised.failure;
+  await lease.transact(({ db }) => saveSummary(db, transcript, { ...summarised, count }));
+  engine.log.info({ entries: count }, "summarised older history");
+  return "compacted";
+}
+
+async function countedResponse({ model, meter }: Asking, request: ModelRequest) {
+  const result = await model.respond(request);
+  if (result.kind !== "failed") {
+    await countTokens(meter, result.usage.inputTokens + result.usage.outputTokens);
+  }
+  return result;
+}
+
+function entriesToSend({ summary, entries }: Transcript, longest: number): TranscriptEntry[] {
+  const all = summary ? [summaryEntry(summary), ...entries] : entries;
+  return all.map((entry) => {
+    const isWhole = entry.role === "assistant" || entry.text.length <= longest;
+    return isWhole ? entry : { ...entry, text: abridge(entry.text, longest) };
+  });
+}

@@ -1,0 +1,101 @@
+import MiniSearch from "minisearch";
+import { z } from "zod";
+import type { Origin } from "../domain/intent.ts";
+import { isJsonObject, type JsonObject, safeJsonText } from "../domain/json.ts";
+import type { Actor } from "../domain/role.ts";
+import { type ActionInfo, type Snapshot, toolName } from "../domain/runner.ts";
+import { oneLine, prefixOf } from "../domain/text.ts";
+import type { ToolCall, ToolEntry, TranscriptEntry } from "../domain/transcript.ts";
+import { forecast } from "../policies/decide.ts";
+import type { Tool } from "./model/model.ts";
+
+/** OpenAI's Chat Completions refuses a request with more. */
+const MOST_TOOLS = 128;
+/** Of too many actions, this many are always offered. The built-in ones come first. */
+const ALWAYS_OFFERED = 48;
+const MOST_FINDS = 12;
+const LONGEST_QUERY = 1000;
+
+/** The argument in which the model says why it makes a change. No action gets it. */
+export const REASON = "_reason";
+
+export const FIND_TOOLS: Tool = {
+  name: "sayso_find_tools",
+  description: "Search the tools that are not offered yet. Those it finds can be called next.",
+  parameters: {
+    type: "object",
+    properties: { query: { type: "string", description: "A name, or what the tool should do" } },
+    required: ["query"],
+  },
+};
+
+/** The actions that one requester could use. */
+export interface Toolbox {
+  offered: ActionInfo[];
+  /** Offered once a search finds them. Empty unless there are too many for one request. */
+  further: ActionInfo[];
+}
+
+export function toolboxFor({ project, runner }: Snapshot, requester: Actor, origin?: Origin) {
+  const usable = runner.actions.filter(
+    (info) => forecast(project, info, requester, origin).effect !== "deny",
+  );
+  const count = usable.length > MOST_TOOLS ? ALWAYS_OFFERED : usable.length;
+  return { offered: usable.slice(0, count), further: usable.slice(count) } satisfies Toolbox;
+}
+
+/** The same from one request to the next, except that what was found last is added at the end. */
+export function toolsOf({ offered, further }: Toolbox, entries: TranscriptEntry[]): Tool[] {
+  if (further.length === 0) return offered.map(toolOf);
+  const names = entries.flatMap((entry) => (entry.role !== "assistant" && entry.finds) || []);
+  const latest = [...new Set(names.toReversed())].slice(0, MOST_TOOLS - ALWAYS_OFFERED - 1);
+  const found = [...new Set(names)]
+    .filter((name) => latest.includes(name))
+    .flatMap((wanted) => further.find(({ name }) => name === wanted) ?? []);
+  return [...offered.map(toolOf), FIND_TOOLS, ...found.map(toolOf)];
+}
+
+function toolOf({ name, description, schema, risk }: ActionInfo): Tool {
+  const parameters = risk === "read" ? schema : withReason(schema);
+  return { name: toolName(name), description, parameters };
+}
+
+function withReason(schema: JsonObject): JsonObject {
+  const properties = isJsonObject(schema.properties) ? schema.properties : {};
+  const reason = { type: "string", description: "One sentence for the approver: why this change" };
+  return { ...schema, properties: { [REASON]: reason, ...properties } };
+}
+
+/** The further actions that best match the words. */
+export function findActions({ further }: Toolbox, query: string): ActionInfo[] {
+  if (further.length === 0) return [];
+  const index = new MiniSearch<ActionInfo>({ idField: "name", fields: ["name", "description"] });
+  index.addAll(further);
+  const hits = index.search(prefixOf(query, LONGEST_QUERY), { boost: { name: 3 }, fuzzy: 0.2 });
+  return hits
+    .slice(0, MOST_FINDS)
+    .flatMap(({ id }) => further.find(({ name }) => name === id) ?? []);
+}
+
+export function isSearch({ further }: Toolbox, { name }: ToolCall): boolean {
+  return further.length > 0 && name === FIND_TOOLS.name;
+}
+
+export function answerSearch(toolbox: Toolbox, { id, arguments: text }: ToolCall): ToolEntry {
+  const found = findActions(toolbox, queryIn(text));
+  const tools = found.map(({ name, description }) => ({
+    name: toolName(name),
+    description: oneLine(description, 200),
+  }));
+  const result = safeJsonText({ status: "succeeded", untrusted_data: { tools } });
+  return { role: "tool", callId: id, text: result, finds: found.map(({ name }) => name) };
+}
+
+/** Arguments that are not as asked for still hold the words. */
+function queryIn(text: string): string {
+  try {
+    return z.object({ query: z.string() }).parse(JSON.parse(text)).query;
+  } catch {
+    return text;
+  }
+}

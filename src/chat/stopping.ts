@@ -1,0 +1,95 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { sql } from "kysely";
+import type { Log } from "../domain/log.ts";
+import { type Place, placeKey } from "../domain/message.ts";
+import type { Db } from "../store/schema.ts";
+
+const LOOK_EVERY_MS = 300;
+
+export interface TurnsAt {
+  project: string;
+  place: Place;
+  /** Only the turns that are taken for these accounts. */
+  accounts?: string[];
+  /** In any of the project's conversations, and not only the one at `place`. */
+  anywhere?: boolean;
+}
+
+/** The turns that run or wait. One asked for after a command that is still waiting is not among them. */
+function unfinishedTurns(db: Db, { project, place, accounts, anywhere }: TurnsAt) {
+  const key = placeKey(place);
+  const oldestCommand = sql<number>`coalesce((
+    select min(command.id) from inbox as command
+    join conversations as here on here.id = command.conversation
+    where here.place_key = ${key} and here.project = ${project}
+      and command.queue = 'command' and command.handled_at is null
+  ), inbox.id + 1)`;
+  return db
+    .selectFrom("inbox")
+    .innerJoin("conversations", "conversations.id", "conversation")
+    .select("inbox.id")
+    .where("project", "=", project)
+    .where("queue", "=", "turn")
+    .where("handled_at", "is", null)
+    .where("errand", "is", null)
+    .where("inbox.id", "<", oldestCommand)
+    .$if(!anywhere, (query) => query.where("place_key", "=", key))
+    .$if(accounts !== undefined, (query) => query.where("account", "in", accounts ?? []));
+}
+
+export async function isTakingTurn(db: Db, at: TurnsAt): Promise<boolean> {
+  return (await unfinishedTurns(db, at).limit(1).executeTakeFirst()) !== undefined;
+}
+
+/** Once this commits, none of these turns proposes anything. Says whether there were any. */
+export async function stopTurns(db: Db, at: TurnsAt, by: string): Promise<boolean> {
+  const { numUpdatedRows } = await db
+    .updateTable("inbox")
+    .set({ stopped_by: by })
+    .where("id", "in", unfinishedTurns(db, at))
+    .where("handled_at", "is", null)
+    .executeTakeFirstOrThrow();
+  return numUpdatedRows > 0n;
+}
+
+/** Who has stopped the turn, if anybody has. Nobody else can until the transaction ends. */
+export async function lockTurn(db: Db, id: number): Promise<string | undefined> {
+  const query = db.selectFrom("inbox").select("stopped_by").where("id", "=", id);
+  return (await query.forNoKeyUpdate().executeTakeFirst())?.stopped_by ?? undefined;
+}
+
+/** Calls `stopped` once the turn is told to stop, unless the returned function is called first. */
+export type WatchTurn = (id: number, stopped: (by: string) => void) => () => void;
+
+/** The word may reach any replica, so it is read from the database: one query for all turns. */
+export function watchForStops(db: Db, log: Log): WatchTurn {
+  const listeners = new Map<number, (by: string) => void>();
+  let isLooking = false;
+
+  async function look(): Promise<void> {
+    if (listeners.size === 0) return;
+    const rows = await db
+      .selectFrom("inbox")
+      .select(["id", "stopped_by"])
+      .where("id", "in", [...listeners.keys()])
+      .execute();
+    for (const { id, stopped_by: by } of rows) {
+      if (by !== null) listeners.get(id)?.(by);
+    }
+  }
+
+  async function keepLooking(): Promise<void> {
+    isLooking = true;
+    while (listeners.size > 0) {
+      await sleep(LOOK_EVERY_MS, undefined, { ref: false });
+      await look().catch((err) => log.debug({ err }, "could not look for stopped turns"));
+    }
+    isLooking = false;
+  }
+
+  return (id, stopped) => {
+    listeners.set(id, stopped);
+    if (!isLooking) void keepLooking();
+    return () => void listeners.delete(id);
+  };
+}

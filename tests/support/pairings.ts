@@ -1,0 +1,22 @@
+import { isExhaustive } from "./database.ts";
+
+/** Each bot and each model API, and with `EXHAUSTIVE=1` each with each. */
+export const PAIRINGS = [
+  ["slack", "chat"],
+  ["discord", "responses"],
+  ...(isExhaustive
+    ? [
+        ["slack", "responses"],
+        ["discord", "chat"],
+      ]
+    : []),
+];
+
+/** Holds something up until the test lets it go on. */
+export function gate() {
+  let open = () => {};
+  const opened = new Promise((resolve) => {
+    open = () => resolve(undefined);
+  });
+  return { opened, open };
+}
