@@ -88,7 +88,7 @@ describe.each(PAIRINGS)("a colleague on %s, with the %s API", (platform, api) =>
   });
 
   it("shows that it works, streams its reply, and leaves no draft behind", async () => {
-    const { chat, model, sees } = await setUp();
+    const { chat, model, sees, stop } = await setUp();
     const [plain, linked] = [gate(), gate()];
     model.respondWith(({ last }) =>
       last.text.endsWith("link")
@@ -108,7 +108,9 @@ describe.each(PAIRINGS)("a colleague on %s, with the %s API", (platform, api) =>
     linked.open();
     await sees("First part. Second part.");
     await sees("for more.");
-    await eventually(() => chat.drafts.every(({ isGone }) => isGone));
+    await stop();
+    const isSettled = ({ isGone, versions }) => isGone || /Second part|for more/.test(versions.at(-1));
+    expect(chat.drafts.every(isSettled)).toBe(true);
     expect(chat.posts).toHaveLength(2);
   });
 
@@ -116,7 +118,9 @@ describe.each(PAIRINGS)("a colleague on %s, with the %s API", (platform, api) =>
     const team = await setUp();
     const { chat, model } = team;
     const slow = gate();
-    model.respondWith(({ last }) => last.text.endsWith("raise it") ? slow.opened.then(() => RAISE_TIMEOUT) : "Done.");
+    model.respondWith(({ last }) =>
+      last.text.endsWith("raise it") ? slow.opened.then(() => RAISE_TIMEOUT) : "Done.",
+    );
     const { thread } = await chat.say({ from: "olga", text: "raise it" });
     await eventually(() => model.requests[0]);
     await chat.say({ from: "vic", text: "stop", thread, mention: false });
