@@ -29,7 +29,7 @@ const file = join(folder, "sayso.yaml");
 writeFileSync(file, 'projects:\n  ops:\n    members: { "local:ana": operator }\n');
 const postgres = await startPostgres(findPostgresPrograms());
 const settings = loadSettings(file, {
-  DATABASE_URL: postgres.url,
+  DATABASE_URL: `${postgres.url}/postgres`,
   SAYSO_SECRET: "0".repeat(32),
   OPENAI_BASE_URL: `http://127.0.0.1:${model.address().port}/v1`,
 });
