@@ -32,20 +32,17 @@ export async function respond(turn: Turn, asking: Asking): Promise<ModelResult> 
     await compact(turn, asking, budget);
   }
 
-  let longest = Number.POSITIVE_INFINITY;
+  let entries = entriesOf(transcript);
   while (true) {
-    const entries = entriesToSend(transcript, longest);
     const result = await countedResponse(asking, { ...asking.request, transcript: entries });
     if (result.kind !== "failed" || result.fault !== "too_long") return result;
 
     const refused = { tokens: tokensOf(transcript.entries), entries: MOST_ENTRIES };
     const compacted = await compact(turn, asking, refused);
-    if (compacted === "compacted") continue;
-    if (compacted !== "nothing to compact") return compacted;
-    longest = Math.floor(
-      Math.min(longest, Math.max(...entries.map(({ text }) => text.length))) / 2,
-    );
-    if (longest < LEAST_ABRIDGED) return result;
+    if (typeof compacted !== "string") return compacted;
+    const smaller = compacted === "compacted" ? entriesOf(transcript) : lessOf(entries);
+    if (!smaller) return result;
+    entries = smaller;
   }
 }
 
@@ -79,10 +76,23 @@ async function countedResponse({ model, meter }: Asking, request: ModelRequest) 
   return result;
 }
 
-function entriesToSend({ summary, entries }: Transcript, longest: number): TranscriptEntry[] {
-  const all = summary ? [summaryEntry(summary), ...entries] : entries;
-  return all.map((entry) => {
-    const isWhole = entry.role === "assistant" || entry.text.length <= longest;
-    return isWhole ? entry : { ...entry, text: abridge(entry.text, longest) };
-  });
+function entriesOf({ summary, entries }: Transcript): TranscriptEntry[] {
+  return summary ? [summaryEntry(summary), ...entries] : entries;
+}
+
+/** The entries with their longest texts halved, or else without their images. */
+function lessOf(entries: TranscriptEntry[]): TranscriptEntry[] | undefined {
+  const given = entries.filter((entry) => entry.role !== "assistant");
+  const limit = Math.floor(Math.max(...given.map(({ text }) => text.length)) / 2);
+  if (limit >= LEAST_ABRIDGED) {
+    return entries.map((entry) =>
+      entry.role === "assistant" ? entry : { ...entry, text: abridge(entry.text, limit) },
+    );
+  }
+  if (!given.some((entry) => entry.role === "user" && entry.images)) return undefined;
+  return entries.map((entry) =>
+    entry.role === "user" && entry.images
+      ? { role: "user", text: `${entry.text}\n[The images were too big to be shown to you.]` }
+      : entry,
+  );
 }

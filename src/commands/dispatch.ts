@@ -147,7 +147,8 @@ async function run(
 function wordsFor(command: Command, { line, length }: { line: Asked["line"]; length: number }) {
   if (typeof line !== "string") return line.slice(length);
   if (!command.verbatim) return splitWords(line).slice(length);
-  const prose = line.trim().replace(new RegExp(`^(\\S+\\s*){${length}}`), "");
+  const nameAndMark = new RegExp(`^(\\S+\\s*){${length}}(${REST_MARK}\\s+)?`);
+  const prose = line.trim().replace(nameAndMark, "");
   return prose === "" ? [] : [REST_MARK, prose];
 }
 
