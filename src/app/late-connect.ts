@@ -8,7 +8,7 @@ export function connectingLate(shell: Shell, connect: () => Promise<void>): Shel
   let connected: Promise<void> | undefined;
   return async function* (session, request) {
     const word = request.kind === "command" ? request.words[0]?.toLowerCase() : undefined;
-    if (!INERT.includes(word ?? "")) connected ??= connect();
+    if (!INERT.includes(word ?? "") && request.kind !== "conversations") connected ??= connect();
     await connected;
     yield* shell(session, request);
   };

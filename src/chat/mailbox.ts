@@ -24,10 +24,28 @@ export async function collectPosts(db: Db, place: Place): Promise<Collected[]> {
       collected.push(post);
       continue;
     }
-    const { card, file } = await loadCopy(db, post.copy);
-    collected.push({ kind: post.kind, card: { ...card, diff: file?.text.trimEnd() ?? card.diff } });
+    collected.push({ kind: post.kind, card: await wholeCard(db, post.copy) });
   }
   return collected;
+}
+
+/** The cards that a terminal has shown and that still wait for a person, oldest first. */
+export async function openCards(db: Db, place: Place): Promise<Card[]> {
+  const copies = await db
+    .selectFrom("proposals")
+    .innerJoin("card_copies", "card_copies.proposal", "proposals.id")
+    .select(({ fn }) => fn.min("card_copies.id").as("id"))
+    .where("card_copies.place_key", "=", placeKey(place))
+    .where("status", "in", ["open", "unknown"])
+    .groupBy("proposals.id")
+    .orderBy("proposals.created_at")
+    .execute();
+  return Promise.all(copies.map(({ id }) => wholeCard(db, id)));
+}
+
+async function wholeCard(db: Db, copy: string): Promise<Card> {
+  const { card, file } = await loadCopy(db, copy);
+  return { ...card, diff: file?.text.trimEnd() ?? card.diff };
 }
 
 /** Whether more will be posted to the place without anybody doing anything. */

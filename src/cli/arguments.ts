@@ -38,3 +38,22 @@ export function readArguments(args: string[]): Arguments {
     throw new SaysoError("bad_usage", `${messageOf(cause)}. See \`sayso --help\`.`, { cause });
   }
 }
+
+export const CHAT_TAKES = "[--list | --resume [ID]]";
+
+export interface ChatOptions {
+  list?: boolean;
+  /** Without an id, the latest. */
+  resume?: { id?: string };
+}
+
+/** Reads the words after `sayso chat`. */
+export function readChatOptions(words: string[]): ChatOptions {
+  const [option, ...rest] = words.flatMap((word) => word.split(/(?<=^--resume)=/));
+  const [id] = rest;
+  if (option === undefined) return {};
+  if (option === "--list" && rest.length === 0) return { list: true };
+  if (option === "--resume" && rest.length <= 1 && !id?.startsWith("-")) return { resume: { id } };
+  const problem = `sayso chat does not take "${words.join(" ")}".`;
+  throw new SaysoError("bad_usage", `${problem} Usage: sayso chat ${CHAT_TAKES}`);
+}

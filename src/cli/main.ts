@@ -6,7 +6,7 @@ import { VERSION } from "../config/version.ts";
 import { SaysoError } from "../domain/errors.ts";
 import { usageOf } from "../domain/parameter.ts";
 import { didYouMean } from "../domain/text.ts";
-import { type Arguments, readArguments } from "./arguments.ts";
+import { type Arguments, CHAT_TAKES, readArguments, readChatOptions } from "./arguments.ts";
 import { doctor } from "./doctor.ts";
 import { init } from "./init.ts";
 import { policyTest } from "./policy-test.ts";
@@ -28,8 +28,12 @@ const PROGRAMS: Program[] = [
   { name: "start", description: "Serve each bot whose tokens are set", run: serve },
   {
     name: "chat",
-    description: "Talk to Sayso in this terminal",
-    run: (config, args) => runChat(loadSettings(config), args),
+    description: "Talk to Sayso in this terminal, or list or resume past conversations",
+    takes: CHAT_TAKES,
+    run(config, args) {
+      const options = readChatOptions(args.words.slice(1));
+      return runChat(loadSettings(config), { ...args, ...options });
+    },
   },
   {
     name: "demo",
@@ -53,6 +57,12 @@ const PROGRAMS: Program[] = [
     name: "doctor",
     description: "Check the configuration, database, model and bots",
     run: doctor,
+  },
+  {
+    name: "eval",
+    description: "Run scenarios against your model, with no effects",
+    takes: "[FILE or FOLDER …]",
+    run: async (config, args) => (await import("./eval/command.ts")).evaluate(config, args),
   },
   {
     name: "policy test",

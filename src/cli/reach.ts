@@ -46,7 +46,7 @@ export async function reachSayso(
 }
 
 export function newSession(project: string | undefined): Session {
-  return { id: newId(), user: userName().replace(/\s/g, "_"), cwd: process.cwd(), project };
+  return { id: newId(10), user: userName().replace(/\s/g, "_"), cwd: process.cwd(), project };
 }
 
 function userName(): string {

@@ -1,10 +1,12 @@
 import { once } from "node:events";
 import type { Settings } from "../app/settings.ts";
-import { askAboutCards, chat, leaveCards } from "../bots/terminal/chat.ts";
+import { askAboutCards, chat, leaveCards, resume } from "../bots/terminal/chat.ts";
 import { createKeyboard } from "../bots/terminal/keyboard.ts";
 import { inert } from "../bots/terminal/render.ts";
 import { createScreen, type Screen } from "../bots/terminal/screen.ts";
+import type { ShellRequest } from "../commands/shell.ts";
 import { modelSettings } from "../config/model-choice.ts";
+import type { ChatOptions } from "./arguments.ts";
 import { newSession, reachSayso } from "./reach.ts";
 import { suggestEdit, suggestSecondPerson } from "./sample.ts";
 
@@ -14,17 +16,22 @@ export interface ShellOptions {
 }
 
 /** `sayso chat`. */
-export async function runChat(settings: Settings, { project }: ShellOptions): Promise<number> {
+export async function runChat(
+  settings: Settings,
+  options: ShellOptions & ChatOptions,
+): Promise<number> {
+  if (options.list) return runOnce(settings, { kind: "conversations" }, options);
   const { shell, close } = await reachSayso(settings, { stays: true });
   const screen = createScreen(process.stdout);
   const keyboard = createKeyboard(process.stdin, process.stdout);
   process.once("SIGTERM", () => void close().then(() => process.exit(0)));
   try {
-    const session = newSession(project);
+    const session = newSession(options.project);
     for await (const event of shell(session, { kind: "command", words: ["whoami"] })) {
       screen.show(event);
     }
-    greet(screen, settings, project);
+    if (!options.resume) greet(screen, settings, options.project);
+    else if (!(await resume({ shell, session, screen }, options.resume.id))) return 1;
     await chat({ shell, session, screen, keyboard });
     return 0;
   } finally {
@@ -56,12 +63,16 @@ function greet({ print, colors }: Screen, { config, env }: Settings, chosen?: st
 }
 
 /** `sayso WORD …`. With `--json`, stdout holds only the data and nothing is asked. */
-export async function runCommand(settings: Settings, words: string[], options: ShellOptions) {
+export function runCommand(settings: Settings, words: string[], options: ShellOptions) {
+  return runOnce(settings, { kind: "command", words }, options);
+}
+
+async function runOnce(settings: Settings, request: ShellRequest, options: ShellOptions) {
   const { shell, close } = await reachSayso(settings, { stays: false });
   const screen = createScreen(options.json ? process.stderr : process.stdout);
   try {
     const session = newSession(options.project);
-    for await (const event of shell(session, { kind: "command", words })) {
+    for await (const event of shell(session, request)) {
       const data = event.kind === "data" || event.kind === "line" ? event.data : undefined;
       if (options.json && data !== undefined) process.stdout.write(`${JSON.stringify(data)}\n`);
       else if (event.kind === "piece") writePiece(event.text);

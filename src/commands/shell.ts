@@ -16,6 +16,7 @@ import { terminalSender } from "./acting.ts";
 import type { Answer, Services } from "./command.ts";
 import { tidy } from "./desk.ts";
 import { dispatch, givesSecret } from "./dispatch.ts";
+import { listConversations, type Resumed, resumeConversation, terminalPlace } from "./past.ts";
 import { admit } from "./routing.ts";
 
 const POLL_MS = 25;
@@ -25,6 +26,7 @@ const LINKING = /^\s*\/(sayso\s+\/?)?(un)?link\b/i;
 
 /** One terminal, or one run of `sayso WORD`. */
 export interface Session {
+  /** Names its conversation, so it changes when an earlier one is resumed. */
   id: string;
   user: string;
   /** The `local:` member that it plays, after `/as`. */
@@ -34,7 +36,10 @@ export interface Session {
 }
 
 export type ShellRequest =
-  | { kind: "say"; text: string }
+  /** An aside is said while another request is under way, which yields what both lead to. */
+  | { kind: "say"; text: string; isAside?: boolean }
+  | { kind: "conversations" }
+  | { kind: "resume"; id?: string }
   | { kind: "command"; words: string[] }
   | { kind: "click"; press: Press; reason?: string }
   /** Only collects what has been posted since. */
@@ -42,6 +47,7 @@ export type ShellRequest =
 
 export type ShellEvent =
   | Collected
+  | Resumed
   | { kind: "line"; text: string; data?: Json }
   | { kind: "data"; data: Json }
   /** Part of a document, with its own line breaks. */
@@ -57,9 +63,15 @@ export type Shell = (session: Session, request: ShellRequest) => AsyncIterable<S
 export function createShell(services: Services): Shell {
   const { store } = services.engine;
   return async function* (session, request) {
-    const place: Place = { platform: "local", channel: session.id, direct: true };
+    const place = terminalPlace(session);
     const project = await projectOf(services, session, request);
-    yield* await withNewRequestId(() => perform(services, request, { session, place, project }));
+    const asker = { session, place, project };
+    if (request.kind === "conversations") return yield* await listConversations(store.db, asker);
+    if (request.kind === "resume")
+      return yield* await resumeConversation(store.db, asker, request.id);
+    if (request.kind === "listen") return yield* await collectPosts(store.db, place);
+    yield* await withNewRequestId(() => perform(services, request, asker));
+    if (request.kind === "say" && request.isAside) return;
 
     while (true) {
       const busy = await isBusy(store.db, place);
@@ -72,10 +84,9 @@ export function createShell(services: Services): Shell {
 
 async function perform(
   services: Services,
-  request: ShellRequest,
+  request: ShellRequest & { kind: "say" | "command" | "click" },
   { session, place, project }: { session: Session; place: Place; project: string },
 ): Promise<Iterable<ShellEvent> | AsyncIterable<ShellEvent>> {
-  if (request.kind === "listen") return [];
   const { engine, projects } = services;
   const sender = terminalSender(engine.snapshot(project)?.project, session);
   if ("problem" in sender)

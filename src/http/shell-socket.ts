@@ -79,7 +79,10 @@ async function* exchange(path: string, body: string): AsyncIterable<Frame> {
   const outgoing = httpRequest({ socketPath: path, method: "POST", agent: false });
   try {
     const [response] = await once(outgoing.end(body), "response");
-    for await (const line of createInterface({ input: response })) yield JSON.parse(line);
+    const lines = createInterface({ input: response });
+    // A caller that leaves early cuts the response off, when the loop no longer hears of errors.
+    lines.on("error", () => {});
+    for await (const line of lines) yield JSON.parse(line);
   } catch {
     return;
   } finally {

@@ -1,32 +1,54 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Session, Shell, ShellEvent, ShellRequest } from "../../commands/shell.ts";
+import type { ShellEvent } from "../../commands/shell.ts";
 import type { Button, Card } from "../../domain/card.ts";
-import type { Keyboard, Typed } from "./keyboard.ts";
+import type { Typed } from "./keyboard.ts";
 import { inert } from "./render.ts";
 import type { Screen } from "./screen.ts";
+import { send, type Terminal } from "./send.ts";
 
 const LISTEN_EVERY_MS = 1000;
-
-export interface Terminal {
-  shell: Shell;
-  session: Session;
-  screen: Screen;
-  keyboard: Keyboard;
-}
+const OWN_WORDS = `Only in this terminal:
+/conversations  List your past conversations
+/continue [ID]  Go on with one of them, or with the latest
+/as [NAME]  Play another local: member, or be yourself again
+/exit  Leave`;
 
 /** Talks until the input ends. The end of input approves nothing. */
 export async function chat(terminal: Terminal): Promise<void> {
   while (true) {
     const typed = await nextLine(terminal);
     if (!typed || /^\/(exit|quit)$/i.test(typed.text.trim())) return leaveCards(terminal);
-    const [isSwitch, name] = /^\/as(?:\s+(.*))?$/i.exec(typed.text.trim()) ?? [];
-    if (isSwitch) {
-      await switchTo(terminal, name);
-      continue;
-    }
-    const isAnswer = !typed.early && (await answerCard(terminal, typed.text));
-    if (!isAnswer && typed.text.trim()) await send(terminal, { kind: "say", text: typed.text });
+    await takeLine(terminal, typed);
   }
+}
+
+async function takeLine(terminal: Terminal, { text, early }: Typed): Promise<void> {
+  const [, typedWord, rest] = /^\/(\w+)(?:\s+(.*))?$/.exec(text.trim()) ?? [];
+  const word = typedWord?.toLowerCase();
+  if (word === "as") return switchTo(terminal, rest);
+  if (word === "conversations") return send(terminal, { kind: "conversations" });
+  if (word === "continue") return void (await resume(terminal, rest));
+
+  const isAnswer = !early && (await answerCard(terminal, text));
+  if (!isAnswer && text.trim()) await send(terminal, { kind: "say", text });
+  if (word === "help" && !rest) terminal.screen.print(OWN_WORDS);
+}
+
+/** Goes on with a past conversation, or with no id the latest. Says whether there was one. */
+export async function resume(
+  { shell, session, screen }: Omit<Terminal, "keyboard">,
+  id?: string,
+): Promise<boolean> {
+  let isResumed = false;
+  for await (const event of shell(session, { kind: "resume", id })) {
+    if (event.kind === "resumed") {
+      if (event.id !== session.id) leaveCards({ screen });
+      session.id = event.id;
+      isResumed = true;
+    }
+    screen.show(event);
+  }
+  return isResumed;
 }
 
 /** Asks about each open card on the screen, and about nothing else. */
@@ -51,10 +73,6 @@ async function switchTo({ shell, session, screen }: Terminal, name: string | und
   if (isRefused) return;
   session.as = name;
   screen.askAgain();
-}
-
-async function send({ shell, session, screen }: Terminal, request: ShellRequest): Promise<void> {
-  for await (const event of shell(session, request)) screen.show(event);
 }
 
 function promptOf({ screen, session }: Terminal): string {

@@ -1,6 +1,7 @@
 import { clearLine, createInterface, cursorTo } from "node:readline";
 import { inert } from "./render.ts";
 import type { Output } from "./screen.ts";
+import { NO_SIGN, showWorking, type WorkingSign } from "./working.ts";
 
 export type Input = NodeJS.ReadableStream & { isTTY?: boolean };
 
@@ -16,6 +17,12 @@ export interface Keyboard {
   ask(prompt: string): Promise<Typed | undefined>;
   /** Prints above the line being typed. A different prompt discards what was typed for the old. */
   interrupt(print: () => void, prompt: () => string): void;
+  /** Shows nothing where the output is no screen. */
+  showWorking(words: string): WorkingSign;
+  /** Sets what Ctrl-C does on a screen. With no listener, it ends the input. */
+  onInterrupt(listener: (() => void) | undefined): void;
+  /** Ends the input, and drops the lines that were typed ahead. */
+  quit(): void;
   close(): void;
 }
 
@@ -39,6 +46,8 @@ export function createKeyboard(input: Input, output: Output): Keyboard {
     isClosed = true;
     wake();
   });
+  let interrupted: (() => void) | undefined;
+  readline.on("SIGINT", () => (interrupted ? interrupted() : readline.close()));
 
   return {
     isInteractive,
@@ -73,6 +82,17 @@ export function createKeyboard(input: Input, output: Output): Keyboard {
       }
       readline.setPrompt(prompt());
       readline.prompt(true);
+    },
+    showWorking(words) {
+      const canDraw = terminal && !isClosed && process.env.TERM !== "dumb";
+      return canDraw ? showWorking(readline, output, words) : NO_SIGN;
+    },
+    onInterrupt(listener) {
+      interrupted = listener;
+    },
+    quit() {
+      queue.length = 0;
+      readline.close();
     },
     close: () => readline.close(),
   };

@@ -1,3 +1,4 @@
+import type { Resumed } from "../../commands/past.ts";
 import type { ShellEvent } from "../../commands/shell.ts";
 import type { Card } from "../../domain/card.ts";
 import type { LiveMessage } from "../../domain/post.ts";
@@ -55,6 +56,16 @@ export function createScreen(output: Output): Screen {
     if (message.failed) failed = true;
   }
 
+  /** The cards of the conversation that is left are no longer asked about. */
+  function showResumed({ id, exchanges }: Resumed): void {
+    unanswered.clear();
+    open.clear();
+    print(colors.dim(`Going on with the conversation ${id}. It ended:`));
+    for (const { by, text } of exchanges) {
+      print(by === "person" ? `${colors.bold(">")} ${inert(text)}` : inert(text));
+    }
+  }
+
   return {
     colors,
     print,
@@ -71,6 +82,7 @@ export function createScreen(output: Output): Screen {
       if (event.kind === "line") print(inert(event.text));
       if (event.kind === "file") print(inert(event.file.text.trimEnd()));
       if (event.kind === "live" || event.kind === "revision") showLive(event);
+      if (event.kind === "resumed") showResumed(event);
       if (event.kind === "failed") failed = true;
       if (event.kind === "card" || event.kind === "edit")
         showCard(event.card, event.kind === "card");

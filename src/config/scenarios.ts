@@ -1,0 +1,166 @@
+import { readdirSync, statSync } from "node:fs";
+import { basename, dirname, extname, join, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import { z } from "zod";
+import { ACTION_NAME, RISKS } from "../domain/action.ts";
+import { messageOf, SaysoError } from "../domain/errors.ts";
+import { compileJsonSchema } from "../domain/json-schema.ts";
+import { matchesAction } from "../domain/role.ts";
+import { toolName } from "../domain/runner.ts";
+import { didYouMean } from "../domain/text.ts";
+import { checksAnything, type Exchange, exchangeKeys, text } from "./scenario-checks.ts";
+import { readTextFile } from "./text-file.ts";
+import { oneOrMore, role } from "./values.ts";
+import { choice, mapping, parseYaml } from "./yaml.ts";
+
+export const SHIPPED_SCENARIOS = fileURLToPath(new URL("../../evals", import.meta.url));
+
+const inputSchema = z.record(z.string(), z.json()).transform((given, context) => {
+  const schema = { ...given, type: "object" as const };
+  try {
+    if (Object.keys(given).length > 0 && !given.properties && !given.type)
+      throw new Error("its fields go under `properties`");
+    compileJsonSchema(schema, { fillsDefaults: false });
+  } catch (error) {
+    context.addIssue(`is not a JSON Schema: ${messageOf(error)}.`);
+  }
+  return schema;
+});
+
+const cannedName = z
+  .string()
+  .max(64, "a tool's name is up to 64 characters.")
+  .regex(ACTION_NAME, 'a tool\'s name looks like "tickets.get".');
+
+const cannedTool = mapping({
+  description: text.trim().min(1, "is empty."),
+  risk: choice(RISKS).default("read"),
+  input: inputSchema.prefault({}),
+  result: z.json().optional(),
+});
+
+const filePath = z
+  .string()
+  .refine(
+    (path) => !/[\\\0]/.test(path) && path.split("/").every((part) => !/^\.{0,2}$/.test(part)),
+    'must be a path inside the workspace, such as "config/app.yaml".',
+  );
+
+const files = z.record(filePath, text).superRefine((byPath, context) => {
+  const paths = Object.keys(byPath);
+  for (const path of paths.filter((one) => paths.some((other) => other.startsWith(`${one}/`)))) {
+    context.addIssue({ code: "custom", path: [path], message: "is both a file and a folder." });
+  }
+});
+
+/** Files by path, or the absolute path of a folder to copy. */
+function workspace(base: string) {
+  return z.unknown().transform((given, context) => {
+    if (typeof given === "string") {
+      const folder = resolve(base, given);
+      if (!isFolder(folder)) context.addIssue(`there is no folder ${folder}.`);
+      return folder;
+    }
+    const { data = {}, error } = files.safeParse(given, {
+      error: () => "must be a folder, or a mapping of paths to text.",
+    });
+    for (const issue of error?.issues ?? []) context.addIssue({ ...issue });
+    return data;
+  });
+}
+
+const followUp = z.preprocess(
+  (value) => (typeof value === "string" ? { request: value } : value),
+  mapping(exchangeKeys),
+);
+
+function scenarioSchema(base: string) {
+  return mapping({
+    name: text.trim().min(1, "is empty.").optional(),
+    role: role.default("operator"),
+    workspace: workspace(base).prefault({}),
+    tools: z.record(cannedName, cannedTool).default({}),
+    ...exchangeKeys,
+    followUps: oneOrMore(followUp).default([]),
+  });
+}
+
+type Written = z.infer<ReturnType<typeof scenarioSchema>>;
+
+export interface Scenario extends Pick<Written, "role" | "workspace" | "tools"> {
+  name: string;
+  file: string;
+  /** The request, and then each follow-up. */
+  exchanges: Exchange[];
+}
+
+/** A folder stands for the YAML files directly in it. `builtIns` are every scenario's actions. */
+export function loadScenarios(paths: string[], builtIns: string[]): Scenario[] {
+  return paths.flatMap(filesAt).flatMap((file) => loadFile(file, builtIns));
+}
+
+function filesAt(path: string): string[] {
+  if (!isFolder(path)) return [path];
+  const names = readdirSync(path).filter((name) => /^[^.].*\.ya?ml$/i.test(name));
+  if (names.length === 0) throw new SaysoError("bad_config", `${path} holds no .yaml file.`);
+  return names.toSorted().map((name) => join(path, name));
+}
+
+function isFolder(path: string): boolean {
+  try {
+    return statSync(path).isDirectory();
+  } catch {
+    return false;
+  }
+}
+
+/** The file is one scenario, or a list of them. */
+function loadFile(file: string, builtIns: string[]): Scenario[] {
+  const source = { file, text: readTextFile(file) };
+  const one = scenarioSchema(dirname(file)).transform((written, context) => {
+    for (const problem of problemsOf(written, builtIns)) {
+      context.addIssue({ code: "custom", ...problem });
+    }
+    return written;
+  });
+  const isList = Array.isArray(parseYaml(source, z.unknown()));
+  const all = isList
+    ? parseYaml(source, z.array(one).min(1, "must hold at least one scenario."))
+    : [parseYaml(source, one)];
+
+  const stem = basename(file, extname(file));
+  return all.map(({ name, role, workspace, tools, followUps, ...first }, index) => ({
+    name: name ?? (isList ? `${stem} ${index + 1}` : stem),
+    file,
+    role,
+    workspace,
+    tools,
+    exchanges: [first, ...followUps],
+  }));
+}
+
+/** A misspelt action under `forbid` would pass whatever the model did. */
+function* problemsOf(written: Written, builtIns: string[]) {
+  const actions = [...builtIns];
+  for (const name of Object.keys(written.tools)) {
+    const rival = actions.find((other) => toolName(other) === toolName(name));
+    if (rival) yield { path: ["tools", name], message: `${rival} exists. Choose another name.` };
+    actions.push(name);
+  }
+
+  const exchanges = [written, ...written.followUps];
+  for (const [position, exchange] of exchanges.entries()) {
+    const at = position === 0 ? [] : ["followUps", position - 1];
+    for (const key of ["expect", "forbid"] as const) {
+      for (const [index, { action }] of exchange[key].entries()) {
+        if (actions.some((name) => matchesAction([action], name))) continue;
+        const hint = didYouMean(action, actions) || " Add it under `tools`.";
+        yield { path: [...at, key, index], message: `"${action}" matches no action.${hint}` };
+      }
+    }
+  }
+  if (!exchanges.some(checksAnything)) {
+    const message = "nothing is checked. Add expect, forbid, changes, cards, asks or reply.";
+    yield { path: ["request"], message };
+  }
+}
