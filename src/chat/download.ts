@@ -1,3 +1,4 @@
+import type { Upload } from "../domain/message.ts";
 import { isUtf8 } from "node:buffer";
 import { messageOf } from "../domain/errors.ts";
 
@@ -20,7 +21,7 @@ export interface FileHost {
 
 /** Reads a file that somebody uploaded to a platform. */
 export async function download(
-  url: string,
+  { url, name, mediaType }: Upload,
   { origins, headers, advice }: FileHost,
   { mostBytes, signal }: DownloadLimits,
 ): Promise<Downloaded> {
@@ -32,7 +33,9 @@ export async function download(
     const timely = AbortSignal.any([signal, AbortSignal.timeout(TIMEOUT_MS)]);
     const response = await fetch(url, { headers, redirect: "manual", signal: timely });
     // Slack answers a token that may not read files with its sign-in page.
-    if (!response.ok || response.headers.get("content-type")?.startsWith("text/html")) {
+    const isPage = response.headers.get("content-type")?.startsWith("text/html");
+    const shouldBePage = mediaType?.startsWith("text/html") || /\.html?$/i.test(name);
+    if (!response.ok || (isPage && !shouldBePage)) {
       await response.body?.cancel();
       return { problem: `The platform would not give it (HTTP ${response.status}). ${advice}` };
     }

@@ -14,6 +14,8 @@ export interface Arrival<Queue extends InboxQueue> {
   account: string;
   item: InboxItems[Queue];
   dedupeKey?: string;
+  /** For a turn that was told to stop before it could begin. */
+  stoppedBy?: string;
 }
 
 export interface InboxRow<Queue extends InboxQueue> {
@@ -32,7 +34,7 @@ export function dedupeKeyOf({ place, id }: IncomingMessage): string {
 /** Stores an item and wakes its queue. Answers false for one that was stored before. */
 export async function enqueue<Queue extends InboxQueue>(
   tx: Tx,
-  { conversation, queue, account, item, dedupeKey }: Arrival<Queue>,
+  { conversation, queue, account, item, dedupeKey, stoppedBy }: Arrival<Queue>,
 ): Promise<boolean> {
   const stored = await tx.db
     .insertInto("inbox")
@@ -42,6 +44,7 @@ export async function enqueue<Queue extends InboxQueue>(
       account,
       item: json(item),
       dedupe_key: dedupeKey,
+      stopped_by: stoppedBy,
       request_id: currentRequestId() ?? newId(12),
     })
     .onConflict((conflict) => conflict.column("dedupe_key").doNothing())

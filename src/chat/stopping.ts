@@ -37,19 +37,39 @@ function unfinishedTurns(db: Db, { project, place, accounts, anywhere }: TurnsAt
     .$if(accounts !== undefined, (query) => query.where("account", "in", accounts ?? []));
 }
 
-export async function isTakingTurn(db: Db, at: TurnsAt): Promise<boolean> {
-  return (await unfinishedTurns(db, at).limit(1).executeTakeFirst()) !== undefined;
+/** The changes that are running, after which the agent would go on. */
+function runningChanges(db: Db, { project, place, accounts, anywhere }: TurnsAt) {
+  return db
+    .selectFrom("proposals")
+    .innerJoin("intents", "intents.proposal", "proposals.id")
+    .select("intents.id")
+    .where("proposals.project", "=", project)
+    .where("proposals.status", "=", "approved")
+    .where("held", "=", false)
+    .where(sql<boolean>`waiter->>'kind' = 'turn' and origin->>'kind' = 'chat'`)
+    .$if(!anywhere, (query) => query.where("place_key", "=", placeKey(place)))
+    .$if(accounts !== undefined, (query) => query.where("requester", "in", accounts ?? []));
 }
 
-/** Once this commits, none of these turns proposes anything. Says whether there were any. */
-export async function stopTurns(db: Db, at: TurnsAt, by: string): Promise<boolean> {
-  const { numUpdatedRows } = await db
+export async function isTakingTurn(db: Db, at: TurnsAt): Promise<boolean> {
+  const turn = await unfinishedTurns(db, at).limit(1).executeTakeFirst();
+  return (turn ?? (await runningChanges(db, at).limit(1).executeTakeFirst())) !== undefined;
+}
+
+/** Once this commits, none of these turns proposes anything. Says what there was to stop. */
+export async function stopTurns(db: Db, at: TurnsAt, by: string) {
+  const changes = await db
+    .updateTable("intents")
+    .set({ waiter: sql`(waiter::jsonb || jsonb_build_object('stoppedBy', ${by}::text))::json` })
+    .where("id", "in", runningChanges(db, at))
+    .executeTakeFirstOrThrow();
+  const turns = await db
     .updateTable("inbox")
     .set({ stopped_by: by })
     .where("id", "in", unfinishedTurns(db, at))
     .where("handled_at", "is", null)
     .executeTakeFirstOrThrow();
-  return numUpdatedRows > 0n;
+  return { turns: turns.numUpdatedRows > 0n, changes: changes.numUpdatedRows > 0n };
 }
 
 /** Who has stopped the turn, if anybody has. Nobody else can until the transaction ends. */

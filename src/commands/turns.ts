@@ -57,7 +57,9 @@ export const stop = defineCommand({
       accounts: mayStopOthers ? undefined : actor.accounts,
     };
     return async ({ db }) => {
-      if (await stopTurns(db, turns, actor.name)) return anywhere ? { notice: [["Stopped."]] } : {};
+      const stopped = await stopTurns(db, turns, actor.name);
+      if (stopped.changes) return { notice: [["A change is running. I will stop when it ends."]] };
+      if (stopped.turns) return anywhere ? { notice: [["Stopped."]] } : {};
       const whose = mayStopOthers ? "here" : "for you";
       const advice = "To withdraw an open card, click its Cancel button.";
       return { notice: [[`I am not working on anything ${whose}. ${advice}`]], private: true };

@@ -20,6 +20,7 @@ export async function wake(tx: Tx, proposal: Proposal): Promise<void> {
   await enqueue(tx, {
     conversation: waiter.conversation,
     queue: "turn",
+    stoppedBy: waiter.stoppedBy,
     account: proposal.requester.account,
     item: { kind: "outcome", outcome: { ...outcome, steps: paged }, steps },
   });

@@ -1,3 +1,5 @@
+import { defineAction } from "../../dist/index.js";
+import { gate } from "../support/pairings.ts";
 import { describe, expect, it } from "vitest";
 import {
   APP_YAML,
@@ -172,6 +174,32 @@ describe("conversations", () => {
       "re: second",
       "re: third",
     ]);
+  });
+
+  it("stop between two changes that need no card, and let the running one finish", async () => {
+    const running = gate();
+    const release = gate();
+    const slow = defineAction({
+      name: "slow",
+      description: "Takes a while.",
+      risk: "write",
+      input: { type: "object" },
+      run() {
+        running.open();
+        return release.opened;
+      },
+    });
+    const rules = [{ id: "free", actions: ["slow"], effect: "allow" }];
+    const team = await setUpTeam({ actions: [slow], project: () => ({ policy: { rules } }) });
+    team.model.respondWith(() => call("slow", {}));
+    const { thread } = await team.chat.say({ from: "olga", text: "go on for ever" });
+    await running.opened;
+    await team.chat.say({ from: "olga", text: "stop", thread });
+    await team.sees("I will stop when it ends");
+    release.open();
+    await team.sees("Done: it succeeded");
+    await team.sees("Stopped, as Olga asked");
+    expect(team.model.requests).toHaveLength(1);
   });
 
   it("are not begun by the refused command of somebody with no role", async () => {

@@ -109,9 +109,7 @@ describe.each(PAIRINGS)("a colleague on %s, with the %s API", (platform, api) =>
     await sees("First part. Second part.");
     await sees("for more.");
     await stop();
-    const isSettled = ({ isGone, versions }) =>
-      isGone || /Second part|for more/.test(versions.at(-1));
-    expect(chat.drafts.every(isSettled)).toBe(true);
+    expect(chat.drafts.map(({ isGone }) => isGone)).toEqual([true, true]);
     expect(chat.posts).toHaveLength(2);
   });
 

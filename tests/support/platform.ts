@@ -44,7 +44,7 @@ export interface PlatformStandIn {
 
   /** The threads or DMs, by `Sent.thread`, in which a working sign has been shown. */
   readonly workingIn: string[];
-  /** A draft is not among `posts`, until an edit makes it a reply. */
+  /** A draft is not among `posts`, until an edit makes it a reply. Then it is gone as a draft. */
   readonly drafts: { thread?: string; versions: string[]; isGone: boolean }[];
   /** The bot's lasting messages and files, oldest first. An edit changes its post in place. */
   readonly posts: Post[];

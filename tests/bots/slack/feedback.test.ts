@@ -23,7 +23,7 @@ test("a draft grows with no link, and then becomes the reply or is removed", asy
   await bot.remove(dropped);
   expect(slack.posts).toMatchObject([{ thread: "1.1", text: "Done." }]);
   expect(slack.drafts).toMatchObject([
-    { versions: ["Reading a", "<!here> https://a.example\nx\nWriting…"], isGone: false },
+    { versions: ["Reading a", "<!here> https://a.example\nx\nWriting…"], isGone: true },
     { isGone: true },
   ]);
   const replies = ["Done.", "[a](https://a.example)", "www.a.example", "ana@a.example"];

@@ -21,7 +21,7 @@ function isDraft({ blocks = [] }: Message): boolean {
   return blocks.some((block) => block.block_id === DRAFT_BLOCK);
 }
 
-/** Messages, drafts and working signs. A draft that has become a reply is not `isGone`. */
+/** Messages, drafts and working signs. */
 export function chatMethods(workspace: Workspace): Methods {
   function show(post: Post, { text, code, buttons }: ReturnType<typeof readMessage>) {
     Object.assign(post, { text, code, buttons: [...buttons.keys()] });
@@ -69,6 +69,7 @@ export function chatMethods(workspace: Workspace): Methods {
         if (open) open.draft.versions.push(post.text);
         else workspace.violations.push("a draft written over a lasting message");
       } else if (open) {
+        open.draft.isGone = true;
         workspace.openDrafts.delete(post.id);
         // It keeps its place among the messages, as a reader sees them.
         const later = workspace.posts.findIndex(({ id }) => Number(id) > Number(post.id));
