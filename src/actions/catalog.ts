@@ -3,7 +3,7 @@ import { type Config, dataFolderOf, protectedPaths } from "../config/config.ts";
 import type { Action } from "../domain/action.ts";
 import type { Finding } from "../domain/finding.ts";
 import type { Log } from "../domain/log.ts";
-import type { Snapshot } from "../domain/runner.ts";
+import type { ActionSource, Snapshot } from "../domain/runner.ts";
 import { createMask } from "../domain/secrets.ts";
 import type { Vault } from "../domain/vault.ts";
 import type { Store } from "../store/store.ts";
@@ -70,8 +70,13 @@ export function createCatalog(options: CatalogOptions): Catalog {
       const snapshots = sitesOf(config).map((site): [string, Snapshot] => {
         const { project, mask } = site;
         const { actions, taken } = actionsOf(site);
-        actions.push(...families.flatMap((family) => family.discoveredFor?.(site, taken) ?? []));
-        return [project.name, { project, runner: createRunner(actions, { vault, mask }, own) }];
+        const discovered = families.flatMap((family) => family.discoveredFor?.(site, taken) ?? []);
+        const sourceOf = (action: Action): ActionSource => {
+          if (discovered.includes(action)) return "mcp";
+          return own.includes(action) ? "drop-in" : "built-in";
+        };
+        const runner = createRunner([...actions, ...discovered], { vault, mask }, sourceOf);
+        return [project.name, { project, runner, agents: [] }];
       });
       return new Map(snapshots);
     },

@@ -2,7 +2,7 @@ import { VERSION } from "../config/version.ts";
 import { type Action, defineAction } from "../domain/action.ts";
 import { messageOf, SaysoError } from "../domain/errors.ts";
 import { digestOf } from "../domain/json.ts";
-import { type ActionInfo, toolName } from "../domain/runner.ts";
+import { type ActionInfo, type ActionSource, toolName } from "../domain/runner.ts";
 import { compileInput, type InputSchema } from "./input.ts";
 
 export interface Registered {
@@ -13,10 +13,9 @@ export interface Registered {
   revision: string;
 }
 
-/** `isBuiltIn` says which are Sayso's own, whose code is that of its version. */
 export function register(
   actions: Action[],
-  isBuiltIn: (action: Action) => boolean,
+  sourceOf: (action: Action) => ActionSource,
 ): Map<string, Registered> {
   const registry = new Map<string, Registered>();
   const byTool = new Map<string, string>();
@@ -27,12 +26,13 @@ export function register(
       throw new SaysoError("bad_action", message);
     }
     byTool.set(toolName(action.name), action.name);
-    registry.set(action.name, describe(defineAction(action), isBuiltIn(action)));
+    registry.set(action.name, describe(defineAction(action), sourceOf(action)));
   }
   return registry;
 }
 
-function describe(action: Action, isBuiltIn: boolean): Registered {
+function describe(action: Action, source: ActionSource): Registered {
+  const isBuiltIn = source === "built-in" || source === "mcp";
   const { name, description, risk } = action;
   const input = compile(action);
   // The executable and the library spell the same built-in function differently.
@@ -45,6 +45,7 @@ function describe(action: Action, isBuiltIn: boolean): Registered {
     revision: digestOf({ code, risk, schema: input.json, declared: action.revision }),
     info: {
       name,
+      source,
       description,
       risk,
       cost: action.cost ?? (risk === "read" ? 0 : 1),

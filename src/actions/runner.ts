@@ -13,6 +13,7 @@ import { messageOf } from "../domain/errors.ts";
 import { digestOf, type Json, toJson } from "../domain/json.ts";
 import type {
   ActionRunner,
+  ActionSource,
   Execution,
   Invocation,
   PreviewedStep,
@@ -32,9 +33,13 @@ import { register } from "./registry.ts";
 
 type Entry = Call & { context: ActionContext };
 
-/** Runs the given actions in this process. `own` are those of them that are not built in. */
-export function createRunner(actions: Action[], guards: Guards, own = actions): ActionRunner {
-  const registry = register(actions, (action) => !own.includes(action));
+/** Runs the given actions in this process. */
+export function createRunner(
+  actions: Action[],
+  guards: Guards,
+  sourceOf: (action: Action) => ActionSource = () => "drop-in",
+): ActionRunner {
+  const registry = register(actions, sourceOf);
   const { mask } = guards;
 
   /** Calls into the step's action with its parsed input, under its time limit. */

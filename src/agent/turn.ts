@@ -4,6 +4,7 @@ import { type Feedback, NO_FEEDBACK, startFeedback } from "../chat/feedback.ts";
 import { drainInbox, type InboxRow, saveDraft } from "../chat/inbox.ts";
 import { type WatchTurn, watchForStops } from "../chat/stopping.ts";
 import type { TurnProgress } from "../domain/inbox.ts";
+import { noteForLog } from "../domain/log.ts";
 import { type Actor, actingThrough } from "../domain/role.ts";
 import type { Snapshot } from "../domain/runner.ts";
 import type { Engine } from "../engine/engine.ts";
@@ -63,6 +64,7 @@ async function attend(agent: Agent, watch: WatchTurn, given: Given): Promise<voi
   const { engine } = agent;
   const { conversation, row, lease } = given;
   const { item } = row;
+  noteForLog({ project: conversation.project, conversation: conversation.id, stage: "turn" });
   const bot = agent.bots.find(({ platform }) => platform === conversation.place.platform);
   const feedback = feedbackFor(engine, bot, given);
   const stop = createStopSwitch();

@@ -91,6 +91,7 @@ export async function openCore(settings: Settings, options: CoreOptions): Promis
     variables,
     bots,
     projects: () => current.config.projects,
+    loadErrors: () => [],
     modelName: (project) => current.models.nameFor(project),
   };
   const reloader = await followConfig(engine, settings, (config) => {

@@ -1,6 +1,6 @@
-import type { Upload } from "../domain/message.ts";
 import { isUtf8 } from "node:buffer";
 import { messageOf } from "../domain/errors.ts";
+import type { Upload } from "../domain/message.ts";
 
 const TIMEOUT_MS = 15_000;
 

@@ -1,5 +1,6 @@
 import type { Bot, Suggestion } from "../chat/bot.ts";
 import type { Variables } from "../config/env.ts";
+import type { LoadError } from "../domain/drop-in.ts";
 import type { Json } from "../domain/json.ts";
 import type { IncomingMessage, Place } from "../domain/message.ts";
 import type { Notice } from "../domain/notice.ts";
@@ -20,6 +21,8 @@ export interface Services {
   variables: Variables;
   /** Those of this process. */
   bots: readonly Bot[];
+  /** Of this process's drop-ins, as they are saved now. */
+  loadErrors(): LoadError[];
   /** Undefined when no model is set up. */
   modelName(project: string): string | undefined;
 }

@@ -1,7 +1,7 @@
 import { pino } from "pino";
 import pretty from "pino-pretty";
 import { codeOf, messageOf } from "../domain/errors.ts";
-import { currentRequestId, type Log } from "../domain/log.ts";
+import { currentLogContext, type Log } from "../domain/log.ts";
 
 /** JSON lines, or readable ones on a terminal. */
 export function createLog(level: string, stream: NodeJS.WritableStream & { isTTY?: boolean }): Log {
@@ -10,7 +10,7 @@ export function createLog(level: string, stream: NodeJS.WritableStream & { isTTY
     {
       level,
       base: undefined,
-      mixin: () => ({ requestId: currentRequestId() }),
+      mixin: () => ({ ...currentLogContext() }),
       serializers: { err: describeError },
     },
     destination,

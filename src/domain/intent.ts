@@ -56,7 +56,8 @@ export function describeOrigin({ kind, name }: Origin): string {
 
 /** Who is woken when an intent settles. `steps` is how many model calls the turn has used. */
 export type Waiter =
-  { kind: "turn"; conversation: string; steps: number; stoppedBy?: string } | { kind: "run"; run: string };
+  | { kind: "turn"; conversation: string; steps: number; stoppedBy?: string }
+  | { kind: "run"; run: string };
 
 /** A preview as the engine keeps it. */
 export interface Previewed {

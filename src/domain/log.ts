@@ -6,11 +6,21 @@ type LogMethod = (fields: object, message: string) => void;
 /** Message text and secrets never go into `fields`. An error goes under `err`. */
 export type Log = Record<"debug" | "info" | "warn" | "error", LogMethod>;
 
-const request = new AsyncLocalStorage<string>();
+/** Where in the work a log line was written. */
+export interface LogContext {
+  requestId: string;
+  project?: string;
+  conversation?: string;
+  agent?: string;
+  intent?: string;
+  stage?: string;
+}
+
+const context = new AsyncLocalStorage<LogContext>();
 
 /** Every log line, audit event and post made inside `work` carries this request id. */
 export function withRequestId<T>(id: string, work: () => T): T {
-  return request.run(id, work);
+  return context.run({ requestId: id }, work);
 }
 
 export function withNewRequestId<T>(work: () => T): T {
@@ -18,5 +28,14 @@ export function withNewRequestId<T>(work: () => T): T {
 }
 
 export function currentRequestId(): string | undefined {
-  return request.getStore();
+  return context.getStore()?.requestId;
+}
+
+/** Every later log line of this request carries these fields. */
+export function noteForLog(fields: Omit<LogContext, "requestId">): void {
+  Object.assign(context.getStore() ?? {}, fields);
+}
+
+export function currentLogContext(): LogContext | undefined {
+  return context.getStore();
 }

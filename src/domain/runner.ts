@@ -7,13 +7,18 @@ import type {
   Recovery,
   Risk,
 } from "./action.ts";
+import type { AgentDefinition } from "./agent.ts";
 import type { Previewed } from "./intent.ts";
 import type { Json, JsonObject } from "./json.ts";
 import type { Project } from "./project.ts";
 import type { Role } from "./role.ts";
 
+/** An action that a program passes to `start` counts as a drop-in. */
+export type ActionSource = "built-in" | "drop-in" | "sdk" | "mcp";
+
 export interface ActionInfo {
   name: string;
+  source: ActionSource;
   description: string;
   risk: Risk;
   cost: number;
@@ -92,6 +97,7 @@ export interface ActionRunner {
 export interface Snapshot {
   project: Project;
   runner: ActionRunner;
+  agents: readonly AgentDefinition[];
 }
 
 /** What an action is called among the model's tools. */

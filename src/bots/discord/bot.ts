@@ -114,7 +114,7 @@ export function createDiscordBot(settings: DiscordSettings, log: Log): Bot {
       self: running?.gateway.identityIn(undefined).user,
       nameOf: (id) => running?.gateway.nameOf(id),
     })),
-    download: ({ url }, limits) => download(url, fileHost, limits),
+    download: (upload, limits) => download(upload, fileHost, limits),
     whisper,
   };
 }

@@ -87,7 +87,7 @@ export function createSlackBot(settings: SlackSettings, log: Log): SlackBot {
     draftPace: DRAFT_PACE,
     showWorking: createWorkingSign(workspace, log),
     history: (place, range) => readHistory(workspace, place, range),
-    download: ({ url }, limits) => download(url, fileHostOf(settings), limits),
+    download: (upload, limits) => download(upload, fileHostOf(settings), limits),
     whisper: (whisper) => tell(workspace, listenerOf(whisper), whisper.notice),
     ...(appToken ? {} : { handleRequest }),
   };

@@ -1,0 +1,34 @@
+import type { ActionContext } from "./action.ts";
+import type { JsonObject } from "./json.ts";
+
+/** The agent that answers where no other is asked for. */
+export const DEFAULT_AGENT = "sayso";
+
+/** An agent as Sayso's own loop runs it, whichever kind of file defined it. */
+export interface AgentDefinition {
+  /** Its folder under `agents/`: `NAME` or `NAMESPACE/NAME`. An inner one adds `:` and its own. */
+  name: string;
+  description?: string;
+  /** They come beside Sayso's own rules, and never replace them. It may throw. */
+  instructions(context: Omit<ActionContext, "origin">): Promise<string>;
+  /** A model on the project's server, in place of the project's own. */
+  model?: string;
+  /** Names or globs of the only actions that it may call. Without this, all of the project's. */
+  actions?: string[];
+  /** By action, what this agent's model calls it, where that is not the usual name. */
+  toolNames?: Record<string, string>;
+  handoffs: Handoff[];
+  /** For an agent that only a handoff leads to: the one that people ask for, whose access it has. */
+  innerTo?: string;
+  /** Relative to `sayso.yaml`. */
+  file: string;
+}
+
+/** A tool that switches the conversation to another agent. */
+export interface Handoff {
+  tool: string;
+  description: string;
+  parameters: JsonObject;
+  /** The name of a definition from the same file. */
+  agent: string;
+}
