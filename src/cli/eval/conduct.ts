@@ -78,3 +78,12 @@ async function whyStopped(db: Db, project: string): Promise<string | undefined> 
   const payload = event ? payloadOf(event) : null;
   return isJsonObject(payload) ? String(payload.summary) : undefined;
 }
+
+/** A few words beside a change appear only on its card, and are the model's all the same. */
+export async function reasonOnCard(db: Db, proposal: string): Promise<string> {
+  const query = db
+    .selectFrom("proposal_versions")
+    .select("reason")
+    .where("proposal", "=", proposal);
+  return (await query.executeTakeFirst())?.reason ?? "";
+}

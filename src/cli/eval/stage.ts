@@ -19,7 +19,7 @@ import { runHandler } from "../../engine/run.ts";
 import { seeAccount } from "../../identity/accounts.ts";
 import { startJobs } from "../../jobs/jobs.ts";
 import type { Store } from "../../store/store.ts";
-import { type Conduct, readConduct } from "./conduct.ts";
+import { type Conduct, readConduct, reasonOnCard } from "./conduct.ts";
 import { cannedActions, REQUESTER, writeProject } from "./scratch.ts";
 
 const LONGEST_POLL_MS = 200;
@@ -104,6 +104,10 @@ async function say({ store, jobs }: Engine, project: Project, request: string): 
   for (let wait = 10; await isBusy(store.db, place); wait += 2) {
     await sleep(Math.min(wait, LONGEST_POLL_MS));
   }
-  const posts = await collectPosts(store.db, place);
-  return posts.flatMap((post) => (post.kind === "reply" ? [post.markdown] : [])).join("\n\n");
+  const words: string[] = [];
+  for (const post of await collectPosts(store.db, place)) {
+    if (post.kind === "reply") words.push(post.markdown);
+    if (post.kind === "card") words.push(await reasonOnCard(store.db, post.card.proposal));
+  }
+  return words.filter(Boolean).join("\n\n");
 }
