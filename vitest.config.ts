@@ -3,12 +3,17 @@ import { defineConfig } from "vitest/config";
 export default defineConfig({
   test: {
     include: ["tests/**/*.test.ts"],
-    setupFiles: ["tests/support/loopback-only.mjs", "tests/support/seeded.ts"],
+    setupFiles: [
+      "tests/support/quick-wasm.mjs",
+      "tests/support/loopback-only.mjs",
+      "tests/support/seeded.ts",
+    ],
     globalSetup: "tests/support/global-setup.ts",
     // One more than CI has cores, since many tests wait for a job or a process.
     maxWorkers: 3,
     // Loading the SDKs again for each file would take longer than most files' tests.
     isolate: false,
+    execArgv: ["--min-semi-space-size=32"],
     unstubEnvs: true,
     // The built package runs as it is, so that an action has the same code here as in a child process.
     server: { deps: { external: [/\/dist\//] } },

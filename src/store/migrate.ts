@@ -10,7 +10,11 @@ const TABLE = "sayso_migrations";
 /** Applies what is missing, in one transaction, under a lock that other processes wait for. */
 export async function migrate(db: Db): Promise<void> {
   const migrations = await readMigrations();
-  await refuseNewer(db, Object.keys(migrations));
+  const known = Object.keys(migrations);
+  const applied = await appliedMigrations(db);
+  refuseNewer(applied, known);
+  if (known.every((name) => applied.includes(name))) return;
+
   const migrator = new Migrator({
     db,
     provider: { getMigrations: async () => migrations },
@@ -36,18 +40,21 @@ async function readMigrations(): Promise<Record<string, Migration>> {
   return migrations;
 }
 
-async function refuseNewer(db: Db, known: string[]): Promise<void> {
+async function appliedMigrations(db: Db): Promise<string[]> {
   const table = await sql<{ found: boolean }>`
     select to_regclass(${TABLE}) is not null as found
   `.execute(db);
-  if (!table.rows[0]?.found) return;
-
+  if (!table.rows[0]?.found) return [];
   const applied = await sql<{ name: string }>`select name from ${sql.table(TABLE)}`.execute(db);
-  const newer = applied.rows.find(({ name }) => !known.includes(name));
+  return applied.rows.map(({ name }) => name);
+}
+
+function refuseNewer(applied: string[], known: string[]): void {
+  const newer = applied.find((name) => !known.includes(name));
   if (!newer) return;
   throw new SaysoError(
     "database_too_new",
-    `This database was set up by a newer version of Sayso (migration ${newer.name}). ` +
+    `This database was set up by a newer version of Sayso (migration ${newer}). ` +
       "Nothing was changed. Upgrade Sayso, or restore a backup made by this version.",
   );
 }

@@ -66,7 +66,9 @@ onEachDatabase("a project", (database) => {
       text: "again",
       thread: done.thread,
     });
-    expect(JSON.stringify(model.requests.at(-1))).not.toContain("add CANARY");
+    // The platform still has the thread, which is read as any other that Sayso is called into.
+    const kept = model.requests.at(-1).messages.filter(({ text }) => !text.startsWith("[earlier"));
+    expect(JSON.stringify(kept)).not.toContain("add CANARY");
     await json("project archive");
     await expect.poll(() => json("project purge --confirm ops")).toMatchObject([{ purged: true }]);
     expect(await json(`audit verify --head ${hash}`)).toMatchObject([{ intact: true }]);

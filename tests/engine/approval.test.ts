@@ -49,9 +49,9 @@ onEachDatabase(
           const replies = () =>
             team.chat.posts.filter((post) => post.thread === a.thread && post.text === "Done.");
           await eventually(() => replies().length === index + 1);
-          const { last, system } = team.model.requests.at(-1);
+          const { last } = team.model.requests.at(-1);
           expect(last.text).toContain(`Create ${round}${name}`);
-          expect(system).toContain(`working for "${name === "b" ? "Omar" : "Olga"}"`);
+          expect(last.text).toContain(`It is for "${name === "b" ? "Omar" : "Olga"}"`);
         }
         expect([..."abc"].map((name) => team.read(`${round}${name}`))).toEqual(["a", null, "c"]);
       }

@@ -33,14 +33,32 @@ export async function emptyDatabase(kind, folder, template = "migrated") {
     cpSync(inject("migratedPglite"), data, { recursive: true });
     return { env: {}, query: (text, values) => queryPglite(data, text, values), drop() {} };
   }
-  const name = `test_${newId()}`;
+  const name = (template === "migrated" && spare.pop()) || (await createDatabase(template));
   const url = `${postgresUrl}/${name}`;
-  await queryPostgres(`${postgresUrl}/postgres`, `create database ${name} template ${template}`);
+  let isPlain = template === "migrated";
   return {
     env: { DATABASE_URL: url, SAYSO_SECRET: "0123456789abcdef".repeat(4) },
-    query: (text, values) => queryPostgres(url, text, values),
-    drop: () => queryPostgres(`${postgresUrl}/postgres`, `drop database ${name} with (force)`),
+    query(text, values) {
+      isPlain &&= !/\b(create|alter|drop|grant|revoke|sayso_migrations)\b/i.test(text);
+      return queryPostgres(url, text, values);
+    },
+    async drop() {
+      if (!isPlain)
+        return queryPostgres(`${postgresUrl}/postgres`, `drop database ${name} (force)`);
+      isPlain = false;
+      const [{ emptied }] = await queryPostgres(url, "select tests.empty_tables() as emptied");
+      if (emptied) spare.push(name);
+    },
   };
+}
+
+/** Emptying a database takes a fifth of the time of dropping it and making another. */
+const spare = [];
+
+async function createDatabase(template) {
+  const name = `test_${newId()}`;
+  await queryPostgres(`${postgresUrl}/postgres`, `create database ${name} template ${template}`);
+  return name;
 }
 
 async function queryPglite(folder, text, values) {

@@ -8,6 +8,9 @@ import { onTestFinished } from "vitest";
 
 export const CLI = fileURLToPath(new URL("../../dist/bin/sayso.js", import.meta.url));
 
+/** A process that lives for seconds spends a third of its time on optimising and collecting. */
+const BRIEF_PROCESS = ["--no-opt", "--min-semi-space-size=32"];
+
 /** A folder that is removed when the test ends. */
 export function scratchFolder(files = {}) {
   const folder = realpathSync(mkdtempSync(join(tmpdir(), "sayso-")));
@@ -23,11 +26,11 @@ export function writeInto(folder, name, content) {
 
 /** Starts the built executable with only the given variables. It is killed when the test ends. */
 export function spawnSayso(args, { cwd, env = {}, script = CLI, preload = [] }) {
-  const imports = ["loopback-only.mjs", ...preload].flatMap((file) => [
+  const imports = ["quick-wasm.mjs", "loopback-only.mjs", ...preload].flatMap((file) => [
     "--import",
     new URL(file, import.meta.url).href,
   ]);
-  const child = spawn(process.execPath, [...imports, script, ...args], {
+  const child = spawn(process.execPath, [...BRIEF_PROCESS, ...imports, script, ...args], {
     cwd,
     env: { PATH: process.env.PATH, PORT: "0", ...env },
   });

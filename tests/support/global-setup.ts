@@ -1,8 +1,28 @@
+import "./quick-wasm.mjs";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { start } from "../../dist/index.js";
 import { findPostgresPrograms, queryPostgres, startPostgres } from "./postgres.mjs";
+
+// It declines while anything else is connected, since that could still write.
+const EMPTY_TABLES = `
+  create schema tests;
+  create function tests.empty_tables() returns boolean
+  language plpgsql set session_replication_role = replica as $$
+  declare name text;
+  begin
+    perform from pg_stat_activity where datname = current_database() and pid <> pg_backend_pid();
+    if found then return false; end if;
+    for name in
+      select tablename from pg_tables
+      where schemaname = 'public' and tablename not like 'sayso_migrations%'
+    loop
+      execute format('delete from %I', name);
+    end loop;
+    delete from pgboss.job;
+    return true;
+  end $$`;
 
 export default async function setUp(project) {
   const programs = findPostgresPrograms();
@@ -24,6 +44,7 @@ export default async function setUp(project) {
     await (
       await start({ config, env: { ...env, DATABASE_URL: `${postgres.url}/migrated` } })
     ).stop();
+    await queryPostgres(`${postgres.url}/migrated`, EMPTY_TABLES);
   }
 
   project.provide("postgresUrl", postgres?.url);

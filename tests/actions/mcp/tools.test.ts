@@ -140,12 +140,12 @@ it("survives any list of names, and gives each action a name that a model takes"
   await fc.assert(property, { numRuns: 30 });
 });
 
-it("keeps hundreds of tools within a model's limit, and lets the operator pick", async () => {
-  const tools = Array.from({ length: 300 }, (_, index) => tool(`t${index}`));
-  const all = await setUpTracker({ read: ["t99"] }, { tools, pageSize: 50 });
-  expect(all.runner().actions).toHaveLength(120);
+it("takes a thousand tools, and lets the operator pick", async () => {
+  const tools = Array.from({ length: 1010 }, (_, index) => tool(`t${index}`));
+  const all = await setUpTracker({ read: ["t99"] }, { tools, pageSize: 500 });
+  expect(all.runner().actions).toHaveLength(1000);
   expect(all.names()).toContain("tracker.t99");
-  expect(messagesOf(await all.doctor())).toContain("room for 120 actions");
+  expect(messagesOf(await all.doctor())).toContain("room for 1,000 actions");
 
   const picked = await setUpTracker({ tools: ["t29?"], read: ["t7"] }, { tools });
   expect(picked.names()).toHaveLength(11);
