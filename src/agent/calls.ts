@@ -1,6 +1,8 @@
 import { markHandled, saveProgress } from "../chat/inbox.ts";
 import { post } from "../chat/outbox.ts";
 import { lockTurn } from "../chat/stopping.ts";
+import type { AgentDefinition } from "../domain/agent.ts";
+import type { Origin } from "../domain/intent.ts";
 import type { Snapshot } from "../domain/runner.ts";
 import { oneLine } from "../domain/text.ts";
 import type { AssistantEntry, ToolCall, ToolEntry } from "../domain/transcript.ts";
@@ -8,6 +10,7 @@ import { type Prepared, prepare, whyUnchanged, withhold } from "../engine/prepar
 import { type Submitted, submit } from "../engine/submit.ts";
 import type { Tx } from "../jobs/job.ts";
 import { destination, reply } from "./ending.ts";
+import { answerHandoff, handOff, handoffOf, type Switch, switchIn } from "./handoff.ts";
 import { plannedResult, postPlanned } from "./plan.ts";
 import { answerSearch, isSearch, type Toolbox } from "./toolbox.ts";
 import { callOf, resultOf } from "./tools.ts";
@@ -23,6 +26,13 @@ interface Response {
   /** Its calls that are for the engine, each with an intent in `prepared`. */
   calls: ToolCall[];
   prepared: Prepared;
+  /** The other calls are still those of the agent that hands over. */
+  handoff?: Switch;
+}
+
+export function originOf({ conversation }: Turn, agent: AgentDefinition): Origin {
+  const { id, errand } = conversation;
+  return { kind: "chat", ...errand?.origin, conversation: id, agent: agent.name };
 }
 
 /** Puts a response's calls to the engine, and commits it. Says whether that ended the turn. */
@@ -31,12 +41,15 @@ export async function makeCalls(
   entry: AssistantEntry,
   { snapshot, toolbox }: { snapshot: Snapshot; toolbox: Toolbox },
 ): Promise<boolean> {
-  const { id: conversation, place, errand } = turn.conversation;
-  const calls = entry.calls.filter((call) => !isSearch(toolbox, call));
-  const asked = calls.map((call) => callOf(call, snapshot.runner.actions));
+  const { id: conversation, place } = turn.conversation;
+  const { agent } = toolbox;
+  const handoff = switchIn(agent, entry.calls);
+  const calls = entry.calls.filter((call) => !isSearch(toolbox, call) && !handoffOf(agent, call));
+  const asked = calls.map((call) => callOf(call, snapshot.runner.actions, agent));
   const reasons = [...new Set(asked.flatMap(({ reason }) => reason || []))];
   const names = [...new Set(asked.map(({ call }) => call.action))].join(", ");
-  turn.feedback.step(names ? `Using ${oneLine(names, 100)}` : "Looking for tools");
+  const otherwise = handoff ? `Handing over to ${handoff.to}` : "Looking for tools";
+  turn.feedback.step(names ? `Using ${oneLine(names, 100)}` : otherwise);
 
   const prepared = await prepare(
     turn.engine,
@@ -44,8 +57,13 @@ export async function makeCalls(
       snapshot,
       place,
       requester: turn.requester,
-      origin: { kind: "chat", ...errand?.origin, conversation, agent: "sayso" },
-      waiter: { kind: "turn", conversation, steps: turn.progress.steps },
+      origin: originOf(turn, agent),
+      waiter: {
+        kind: "turn",
+        conversation,
+        steps: turn.progress.steps,
+        agent: handoff?.to ?? agent.name,
+      },
       calls: asked.map(({ call }) => call),
       reason: reasons.join(" ") || entry.text.trim() || undefined,
       planned: turn.planned,
@@ -53,7 +71,7 @@ export async function makeCalls(
     },
     turn.lease.signal,
   );
-  const response = { entry, toolbox, calls, prepared };
+  const response = { entry, toolbox, calls, prepared, handoff };
   if (prepared.proposed && !turn.planned) return propose(turn, response);
 
   await turn.lease.transact(async (tx) => {
@@ -98,8 +116,9 @@ async function goOn(tx: Tx, turn: Turn, response: Response, because: string): Pr
 
 /** The response goes into the transcript in the same commit as its intents and all their results. */
 async function record(tx: Tx, turn: Turn, response: Response, submitted?: Submitted) {
-  const { entry, toolbox, calls, prepared } = response;
+  const { entry, toolbox, calls, prepared, handoff } = response;
   const results = entry.calls.map((call): ToolEntry => {
+    if (handoff && handoffOf(toolbox.agent, call)) return answerHandoff(handoff, call);
     const intent = prepared.intents[calls.indexOf(call)];
     if (!intent) return answerSearch(toolbox, call);
     const isPlanned = turn.planned && intent.status === "waiting";
@@ -108,6 +127,7 @@ async function record(tx: Tx, turn: Turn, response: Response, submitted?: Submit
   });
   addEntries(turn.transcript, entry, ...results);
   await saveTranscript(tx.db, turn.transcript);
+  if (handoff) await handOff(tx.db, turn, handoff);
 
   for (const intent of prepared.intents) {
     for (const file of "attachments" in intent ? (intent.attachments ?? []) : []) {

@@ -1,42 +1,88 @@
+import { type AgentDefinition, findAgent } from "../domain/agent.ts";
 import { denial } from "../domain/decision.ts";
 import type { TurnProgress } from "../domain/inbox.ts";
+import { noteForLog } from "../domain/log.ts";
 import type { Snapshot } from "../domain/runner.ts";
 import { whyHalted } from "../engine/halt.ts";
 import { type Meter, whyNoTokens } from "../engine/limits.ts";
-import { makeCalls } from "./calls.ts";
+import { makeCalls, originOf } from "./calls.ts";
 import { draftOf, end } from "./ending.ts";
 import { errandRules, isCalledOff } from "./errand.ts";
+import { instructionsFor } from "./instructions.ts";
 import { knowledgeFor } from "./knowledge.ts";
 import type { Model } from "./model/model.ts";
 import { openTurn } from "./opening.ts";
 import { systemPrompt } from "./prompt.ts";
 import { respond } from "./respond.ts";
 import { type Stop, stops } from "./stops.ts";
-import { toolboxFor, toolsOf } from "./toolbox.ts";
+import { type Toolbox, toolboxFor, toolsOf } from "./toolbox.ts";
 import { addEntries } from "./transcript.ts";
 import type { Turn } from "./turn.ts";
 
 const MOST_STEPS = 20;
 const MOST_CORRECTIONS = 3;
+const MOST_HANDOFFS = 8;
 
-/** Calls the model and makes its calls, until it answers, proposes a change, or must stop. */
-export async function converse(turn: Turn, snapshot: Snapshot, model: Model): Promise<void> {
+export interface Cast {
+  snapshot: Snapshot;
+  /** Who begins. */
+  agent: AgentDefinition;
+  model(agent: AgentDefinition): Model | undefined;
+}
+
+/** Takes the turn to its end, with one agent after another as they hand over. */
+export async function converse(turn: Turn, cast: Cast): Promise<void> {
+  const { snapshot } = cast;
+  const { requester, conversation } = turn;
+  let { agent } = cast;
+  let isOpen = turn.row.progress !== null;
+  while (true) {
+    const model = cast.model(agent);
+    if (!model) return end(turn, { stop: stops.noModel() });
+    const toolbox = toolboxFor(snapshot, { agent, requester, origin: conversation.errand?.origin });
+    if (!isOpen) await openTurn(turn, { snapshot, toolbox, historyTokens: model.historyTokens });
+    isOpen = true;
+
+    const name = await actAs(turn, { snapshot, toolbox, model });
+    if (!name) return;
+    noteForLog({ agent: name });
+    const next = findAgent(snapshot.agents, name);
+    if (!next) return end(turn, { stop: stops.noAgent(name) });
+    agent = next;
+  }
+}
+
+/**
+ * Calls the model and makes its calls, until it answers, proposes a change, or must stop. If it
+ * hands over instead, this gives the next agent's name.
+ */
+async function actAs(
+  turn: Turn,
+  { snapshot, toolbox, model }: { snapshot: Snapshot; toolbox: Toolbox; model: Model },
+): Promise<string | undefined> {
   const { engine, transcript, progress, requester, feedback, signal } = turn;
   const { project } = snapshot;
   const { errand } = turn.conversation;
-  const toolbox = toolboxFor(snapshot, requester, errand?.origin);
-  if (!turn.row.progress)
-    await openTurn(turn, { snapshot, toolbox, historyTokens: model.historyTokens });
-  const knowledge = await knowledgeFor(engine, snapshot, { requester, origin: errand?.origin });
+  const { agent } = toolbox;
+  const finish = async (ending: Parameters<typeof end>[1]) => void (await end(turn, ending));
+
+  noteForLog({ stage: "instructions" });
+  const instructions = await instructionsFor(turn, snapshot, agent);
+  if (typeof instructions !== "string") return finish({ stop: instructions });
+  const knowledge = await knowledgeFor(engine, snapshot, {
+    requester,
+    origin: originOf(turn, agent),
+  });
   const situation = errand ? [errandRules(errand), ...knowledge] : knowledge;
-  const system = [systemPrompt(snapshot, toolbox), ...situation].join("\n\n");
+  const system = [systemPrompt(snapshot, toolbox, instructions), ...situation].join("\n\n");
   const onText = (text: string) => feedback.write(draftOf(turn, text));
 
-  while (true) {
+  while (progress.agent === agent.name) {
     const meter = { db: engine.store.db, project, requester, now: engine.now() };
     const before = (await whyInterrupted(turn)) ?? (await whyNoStep(progress, meter));
-    if (before) return end(turn, { stop: before });
+    if (before) return finish({ stop: before });
 
+    noteForLog({ stage: "model" });
     feedback.step("Thinking");
     const request = { system, tools: toolsOf(toolbox, transcript.entries), signal, onText };
     const result = await respond(turn, { model, meter, request });
@@ -45,22 +91,24 @@ export async function converse(turn: Turn, snapshot: Snapshot, model: Model): Pr
       { conversation: turn.conversation.id, result: result.kind },
       "called the model",
     );
-    if (result.kind === "failed") return end(turn, { stop: stops.modelFailed(result) });
+    if (result.kind === "failed") return finish({ stop: stops.modelFailed(result) });
     if (result.kind === "cut_off") {
       const { text } = result;
       if (text.trim()) addEntries(transcript, { role: "assistant", text, calls: [] });
-      return end(turn, { reply: text, stop: stops.cutOff(result.cause) });
+      return finish({ reply: text, stop: stops.cutOff(result.cause) });
     }
 
     const after = await whyInterrupted(turn);
-    if (after) return end(turn, { stop: after });
+    if (after) return finish({ stop: after });
     const { entry } = result;
     if (entry.calls.length === 0) {
       addEntries(transcript, entry);
-      return end(turn, entry.text.trim() ? { reply: entry.text } : { stop: stops.silent() });
+      return finish(entry.text.trim() ? { reply: entry.text } : { stop: stops.silent() });
     }
-    if (await makeCalls(turn, entry, { snapshot, toolbox })) return;
+    noteForLog({ stage: "tools" });
+    if (await makeCalls(turn, entry, { snapshot, toolbox })) return undefined;
   }
+  return progress.agent;
 }
 
 async function whyInterrupted({ stop, engine, conversation }: Turn): Promise<Stop | undefined> {
@@ -71,6 +119,7 @@ async function whyInterrupted({ stop, engine, conversation }: Turn): Promise<Sto
 
 async function whyNoStep(progress: TurnProgress, meter: Meter): Promise<Stop | undefined> {
   if (progress.steps >= MOST_STEPS) return stops.tooManySteps(MOST_STEPS);
+  if ((progress.handoffs ?? 0) > MOST_HANDOFFS) return stops.tooManyHandoffs(MOST_HANDOFFS);
   if (progress.corrections > MOST_CORRECTIONS) return stops.badCalls();
   const { db, project } = meter;
   const refusal = (await whyHalted(db, project.name)) ?? (await whyNoTokens(meter));

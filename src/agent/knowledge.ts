@@ -4,6 +4,7 @@ import { safeJsonText } from "../domain/json.ts";
 import type { Actor } from "../domain/role.ts";
 import type { Snapshot } from "../domain/runner.ts";
 import type { Engine } from "../engine/engine.ts";
+import { whyOutOfBounds } from "../policies/agent-bounds.ts";
 import { decide } from "../policies/decide.ts";
 import { loadMemories } from "../store/memories.ts";
 import { loadState } from "../store/state.ts";
@@ -11,14 +12,15 @@ import { loadState } from "../store/state.ts";
 const STATE_IN_PROMPT = 4000;
 
 /**
- * Paragraphs for the prompt: the state if the requester may freely read it, and their own facts
+ * Paragraphs for the prompt: the state if the requester and the agent may freely read it, and their own facts
  * unless something from outside set the turn off.
  */
 export async function knowledgeFor(
   { store: { db }, now }: Engine,
-  { project, runner }: Snapshot,
-  { requester, origin = { kind: "chat" } }: { requester: Actor; origin?: Origin },
+  snapshot: Snapshot,
+  { requester, origin }: { requester: Actor; origin: Origin },
 ): Promise<string[]> {
+  const { project, runner } = snapshot;
   const paragraphs: string[] = [];
   const { version, document: state } = await loadState(db, project);
   const read = {
@@ -31,10 +33,12 @@ export async function knowledgeFor(
   const asked = {
     requester,
     origin: origin.kind,
-    agent: "sayso",
+    agent: origin.agent ?? "",
     now: now().toISOString(),
   } as const;
-  const mayRead = () => decide(project, { ...read, ...asked, state }).effect === "allow";
+  const mayRead = () =>
+    !whyOutOfBounds(snapshot, origin, read.action) &&
+    decide(project, { ...read, ...asked, state }).effect === "allow";
   if (Object.keys(state).length > 0 && mayRead()) {
     const text = safeJsonText({ untrusted_data: state });
     const shown = text.length <= STATE_IN_PROMPT ? text : "It is too long to show. Use state_get.";

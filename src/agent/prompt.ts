@@ -1,6 +1,7 @@
-import { type Snapshot, toolName } from "../domain/runner.ts";
+import { DEFAULT_AGENT } from "../domain/agent.ts";
+import type { Snapshot } from "../domain/runner.ts";
 import { shorten } from "../domain/text.ts";
-import { FIND_TOOLS, REASON, type Toolbox } from "./toolbox.ts";
+import { FIND_TOOLS, REASON, type Toolbox, toolNameFor } from "./toolbox.ts";
 
 const RULES = `How changes work:
 - You only propose. Calling a tool that changes something does not run it. Sayso computes the diff and shows it on a card with Approve and Reject buttons, and a policy decides who must click.
@@ -26,9 +27,13 @@ What to trust:
 export const NOT_FOR_ME = "NOT_FOR_ME";
 
 /** It holds no name and no time, so that a provider can cache it and all the history after it. */
-export function systemPrompt({ project }: Snapshot, { offered, further }: Toolbox): string {
+export function systemPrompt(
+  { project }: Snapshot,
+  { agent, offered, further }: Toolbox,
+  instructions: string,
+): string {
   const actions = offered.map(
-    ({ name, risk }) => `- ${toolName(name)} (${risk}), which people know as ${name}`,
+    ({ name, risk }) => `- ${toolNameFor(agent, name)} (${risk}), which people know as ${name}`,
   );
   const groups = [...new Set(further.map(({ name }) => name.split(".", 1).join("")))];
   const search = `There are ${further.length} more, which ${FIND_TOOLS.name} finds, in these groups: ${shorten(groups.join(", "), 2000)}`;
@@ -38,8 +43,10 @@ export function systemPrompt({ project }: Snapshot, { offered, further }: Toolbo
     project.description && `About the project:\n${project.description.trim()}`,
     RULES,
     "A viewer may only read. An operator or an admin may also ask for changes. You have only the tools that the person you are working for may use. If they ask for more, say that their role or the policy does not allow it.",
-    `Your tools:\n${actions.join("\n")}`,
+    actions.length > 0 && `Your tools:\n${actions.join("\n")}`,
     further.length > 0 && search,
+    agent.name !== DEFAULT_AGENT &&
+      `Here you act as the agent "${agent.name}". Earlier replies may be another agent's, with other tools. Follow the team's instructions for you, within the rules above:\n${instructions.trim()}`,
   ]
     .filter(Boolean)
     .join("\n\n");

@@ -1,3 +1,4 @@
+import type { AgentDefinition } from "../domain/agent.ts";
 import { type Decision, describeReasons } from "../domain/decision.ts";
 import type { ErrandResult } from "../domain/inbox.ts";
 import { currentRequestId } from "../domain/log.ts";
@@ -23,7 +24,31 @@ const RUN_INSTEAD: Line = [
   " and open cards work without it.",
 ];
 
+const ASK_ANOTHER: Line = [
+  { code: "/agents" },
+  " lists the agents, and ",
+  { code: "/ask NAME" },
+  " turns to one, as in ",
+  { code: "/ask sayso" },
+  ".",
+];
+
 export const stops = {
+  noAgent: (name: string) =>
+    stop(`The agent ${name} no longer exists, or its file does not load.`, ASK_ANOTHER),
+
+  noInstructions: ({ name, file }: AgentDefinition, why: string) =>
+    stop(`The agent ${name} could not work out its instructions: ${oneLine(why, 300)}`, [
+      "Its author can correct that in ",
+      { code: file },
+      ".",
+    ]),
+
+  tooManyHandoffs: (limit: number) =>
+    stop(`I stopped because the agents handed this request on more than ${limit} times.`, [
+      "Ask again in other words.",
+    ]),
+
   noRole: () => stop("You no longer have a role in this project, so I stopped."),
 
   refused: (decision: Decision): Stop => ({ ...stop(describeReasons(decision)), errand: "denied" }),

@@ -1,11 +1,13 @@
 import MiniSearch from "minisearch";
 import { z } from "zod";
+import type { AgentDefinition } from "../domain/agent.ts";
 import type { Origin } from "../domain/intent.ts";
 import { isJsonObject, type JsonObject, safeJsonText } from "../domain/json.ts";
 import type { Actor } from "../domain/role.ts";
 import { type ActionInfo, type Snapshot, toolName } from "../domain/runner.ts";
 import { oneLine, prefixOf } from "../domain/text.ts";
 import type { ToolCall, ToolEntry, TranscriptEntry } from "../domain/transcript.ts";
+import { mayCall } from "../policies/agent-bounds.ts";
 import { forecast } from "../policies/decide.ts";
 import type { Tool } from "./model/model.ts";
 
@@ -29,35 +31,53 @@ export const FIND_TOOLS: Tool = {
   },
 };
 
-/** The actions that one requester could use. */
+/** The actions that one requester could use through one agent. */
 export interface Toolbox {
+  agent: AgentDefinition;
   offered: ActionInfo[];
   /** Offered once a search finds them. Empty unless there are too many for one request. */
   further: ActionInfo[];
 }
 
-export function toolboxFor({ project, runner }: Snapshot, requester: Actor, origin?: Origin) {
+export function toolboxFor(
+  { project, runner }: Snapshot,
+  { agent, requester, origin }: { agent: AgentDefinition; requester: Actor; origin?: Origin },
+): Toolbox {
   const usable = runner.actions.filter(
-    (info) => forecast(project, info, requester, origin).effect !== "deny",
+    (info) => mayCall(agent, info) && forecast(project, info, requester, origin).effect !== "deny",
   );
-  const count = usable.length > MOST_TOOLS ? ALWAYS_OFFERED : usable.length;
-  return { offered: usable.slice(0, count), further: usable.slice(count) } satisfies Toolbox;
+  const count = usable.length + agent.handoffs.length > MOST_TOOLS ? ALWAYS_OFFERED : usable.length;
+  return { agent, offered: usable.slice(0, count), further: usable.slice(count) };
+}
+
+/** What this agent's model calls the action. */
+export function toolNameFor({ toolNames = {} }: AgentDefinition, action: string): string {
+  return (Object.hasOwn(toolNames, action) && toolNames[action]) || toolName(action);
 }
 
 /** The same from one request to the next, except that what was found last is added at the end. */
-export function toolsOf({ offered, further }: Toolbox, entries: TranscriptEntry[]): Tool[] {
-  if (further.length === 0) return offered.map(toolOf);
+export function toolsOf({ agent, offered, further }: Toolbox, entries: TranscriptEntry[]): Tool[] {
+  const handoffs = agent.handoffs.map(({ tool, description, parameters }) => ({
+    name: tool,
+    description,
+    parameters,
+  }));
+  const always = [...offered.map((info) => toolOf(agent, info)), ...handoffs];
+  if (further.length === 0) return always;
   const names = entries.flatMap((entry) => (entry.role !== "assistant" && entry.finds) || []);
-  const latest = [...new Set(names.toReversed())].slice(0, MOST_TOOLS - ALWAYS_OFFERED - 1);
+  const latest = [...new Set(names.toReversed())].slice(
+    0,
+    Math.max(0, MOST_TOOLS - always.length - 1),
+  );
   const found = [...new Set(names)]
     .filter((name) => latest.includes(name))
     .flatMap((wanted) => further.find(({ name }) => name === wanted) ?? []);
-  return [...offered.map(toolOf), FIND_TOOLS, ...found.map(toolOf)];
+  return [...always, FIND_TOOLS, ...found.map((info) => toolOf(agent, info))];
 }
 
-function toolOf({ name, description, schema, risk }: ActionInfo): Tool {
+function toolOf(agent: AgentDefinition, { name, description, schema, risk }: ActionInfo): Tool {
   const parameters = risk === "read" ? schema : withReason(schema);
-  return { name: toolName(name), description, parameters };
+  return { name: toolNameFor(agent, name), description, parameters };
 }
 
 function withReason(schema: JsonObject): JsonObject {
@@ -84,7 +104,7 @@ export function isSearch({ further }: Toolbox, { name }: ToolCall): boolean {
 export function answerSearch(toolbox: Toolbox, { id, arguments: text }: ToolCall): ToolEntry {
   const found = findActions(toolbox, queryIn(text));
   const tools = found.map(({ name, description }) => ({
-    name: toolName(name),
+    name: toolNameFor(toolbox.agent, name),
     description: oneLine(description, 200),
   }));
   const result = safeJsonText({ status: "succeeded", untrusted_data: { tools } });

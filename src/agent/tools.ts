@@ -1,3 +1,4 @@
+import type { AgentDefinition } from "../domain/agent.ts";
 import { messageOf } from "../domain/errors.ts";
 import { isJsonObject, type Json, safeJsonText } from "../domain/json.ts";
 import { pageOfOutput } from "../domain/output.ts";
@@ -6,7 +7,8 @@ import type { ToolCall } from "../domain/transcript.ts";
 import type { AskedCall } from "../engine/judge.ts";
 import type { PreparedIntent } from "../engine/prepare.ts";
 import type { Submitted } from "../engine/submit.ts";
-import { REASON } from "./toolbox.ts";
+import { mayCall } from "../policies/agent-bounds.ts";
+import { REASON, toolNameFor } from "./toolbox.ts";
 
 export interface ReasonedCall {
   call: AskedCall;
@@ -14,8 +16,14 @@ export interface ReasonedCall {
 }
 
 /** A bad call becomes an intent too, so that the engine refuses it on the record. */
-export function callOf(call: ToolCall, actions: readonly ActionInfo[]): ReasonedCall {
-  const info = actions.find(({ name }) => toolName(name) === call.name);
+export function callOf(
+  call: ToolCall,
+  actions: readonly ActionInfo[],
+  agent: AgentDefinition,
+): ReasonedCall {
+  const info =
+    actions.find((one) => toolNameFor(agent, one.name) === call.name && mayCall(agent, one)) ??
+    actions.find(({ name }) => toolName(name) === call.name);
   const action = info?.name ?? call.name;
   let given: Json;
   try {

@@ -3,6 +3,7 @@ import { type Conversation, loadConversation } from "../chat/conversations.ts";
 import { type Feedback, NO_FEEDBACK, startFeedback } from "../chat/feedback.ts";
 import { drainInbox, type InboxRow, saveDraft } from "../chat/inbox.ts";
 import { type WatchTurn, watchForStops } from "../chat/stopping.ts";
+import type { AgentDefinition } from "../domain/agent.ts";
 import type { TurnProgress } from "../domain/inbox.ts";
 import { noteForLog } from "../domain/log.ts";
 import { type Actor, actingThrough } from "../domain/role.ts";
@@ -11,7 +12,8 @@ import type { Engine } from "../engine/engine.ts";
 import type { Step } from "../engine/judge.ts";
 import { loadActor } from "../identity/actors.ts";
 import type { Handler, Lease } from "../jobs/job.ts";
-import { converse } from "./converse.ts";
+import { chooseAgent } from "./choose.ts";
+import { type Cast, converse } from "./converse.ts";
 import { end, takeNote } from "./ending.ts";
 import type { Model } from "./model/model.ts";
 import { openingEntry } from "./opening.ts";
@@ -84,7 +86,8 @@ async function attend(agent: Agent, watch: WatchTurn, given: Given): Promise<voi
       progress: row.progress ?? { steps: item.kind === "outcome" ? item.steps : 0, corrections: 0 },
       planned: item.kind === "message" && item.plan ? [] : undefined,
     };
-    await takeTurn(turn, snapshot, agent.model(conversation.project));
+    const model = ({ model: name }: AgentDefinition) => agent.model(conversation.project, name);
+    await takeTurn(turn, snapshot, model);
   } finally {
     unwatch();
     await feedback.finish();
@@ -104,7 +107,11 @@ function feedbackFor(engine: Engine, bot: Bot | undefined, { conversation, row }
   });
 }
 
-async function takeTurn(turn: Turn, snapshot?: Snapshot, model?: Model): Promise<void> {
+async function takeTurn(
+  turn: Turn,
+  snapshot: Snapshot | undefined,
+  model: Cast["model"],
+): Promise<void> {
   const { engine, conversation, lease, row, requester } = turn;
   const openBriefly = () => {
     if (!row.progress) addEntries(turn.transcript, openingEntry(turn, snapshot?.project.timezone));
@@ -119,9 +126,14 @@ async function takeTurn(turn: Turn, snapshot?: Snapshot, model?: Model): Promise
   const hasExpired = row.item.kind === "outcome" && row.item.outcome.status === "expired";
   if (conversation.errand && hasExpired) return end(openBriefly(), {});
   if (row.stoppedBy !== null) return end(openBriefly(), { stop: stops.told(row.stoppedBy) });
-  if (!model) return end(openBriefly(), { stop: stops.noModel() });
   try {
-    await converse(turn, snapshot, model);
+    const agent = await chooseAgent(turn, snapshot);
+    if ("cause" in agent) {
+      // A request that no agent took must not be there for the next one to act on.
+      return await end(row.item.kind === "outcome" ? openBriefly() : turn, { stop: agent });
+    }
+    if (!model(agent)) return await end(openBriefly(), { stop: stops.noModel() });
+    await converse(turn, { snapshot, agent, model });
   } catch (err) {
     if (lease.signal.aborted) throw err;
     // It stays unhandled, so it is taken again at once from its last commit, and ends there.

@@ -64,3 +64,25 @@ export async function noteAside(db: Db, id: string, accounts: string[]): Promise
     .where("id", "=", id)
     .execute();
 }
+
+/** Who answers its next message, if that has been settled. */
+export async function agentOfConversation(db: Db, id: string): Promise<string | undefined> {
+  const query = db.selectFrom("conversations").select("agent").where("id", "=", id);
+  return (await query.executeTakeFirstOrThrow()).agent ?? undefined;
+}
+
+/** With `insteadOf`, it leaves alone a conversation that has gone to another agent than that. */
+export async function assignAgent(
+  db: Db,
+  id: string,
+  { agent, insteadOf }: { agent: string; insteadOf?: string },
+): Promise<void> {
+  await db
+    .updateTable("conversations")
+    .set({ agent })
+    .where("id", "=", id)
+    .$if(insteadOf !== undefined, (query) =>
+      query.where(sql<boolean>`coalesce(agent = ${insteadOf}, true)`),
+    )
+    .execute();
+}

@@ -32,3 +32,25 @@ export interface Handoff {
   /** The name of a definition from the same file. */
   agent: string;
 }
+
+const SAYSO: AgentDefinition = {
+  name: DEFAULT_AGENT,
+  description: "Sayso itself, which answers where no other agent is asked for",
+  instructions: async () => "",
+  handoffs: [],
+  file: "",
+};
+
+/** Among these and Sayso's own. */
+export function findAgent(
+  agents: readonly AgentDefinition[],
+  name: string,
+): AgentDefinition | undefined {
+  return [SAYSO, ...agents].find((agent) => agent.name === name);
+}
+
+/** Those that people can ask for by name, Sayso's own first. */
+export function askableAgents(agents: readonly AgentDefinition[]): AgentDefinition[] {
+  const outer = agents.filter(({ innerTo, name }) => !innerTo && name !== DEFAULT_AGENT);
+  return [SAYSO, ...outer.toSorted((a, b) => (a.name < b.name ? -1 : 1))];
+}

@@ -7,7 +7,16 @@ export type Effect = (typeof EFFECTS)[number];
 export const DEFAULT_RULE = "default";
 
 /** Reasons that the engine gives. No rule of a policy may have one of these as its id. */
-export const OWN_RULES = [DEFAULT_RULE, "grant", "stale", "edited", "paused", "archived", "limits"];
+export const OWN_RULES = [
+  DEFAULT_RULE,
+  "grant",
+  "stale",
+  "edited",
+  "paused",
+  "archived",
+  "limits",
+  "agent",
+];
 
 export interface Reason {
   /** The id of a rule, the key of a limit, or one of `OWN_RULES`. */

@@ -14,11 +14,13 @@ export interface InboxItems {
         plan?: boolean;
         /** It came as a slash command or from a shell, so no thread holds it. */
         isUnposted?: boolean;
+        /** The agent that it asks for by name. */
+        agent?: string;
       }
     | { kind: "errand"; prompt: string; data?: JsonObject }
     /** Somebody changed an open card of this conversation. The agent learns it, and says nothing. */
     | { kind: "edited"; proposal: string; by: string; calls: Call[] }
-    | { kind: "outcome"; outcome: Outcome; steps: number };
+    | { kind: "outcome"; outcome: Outcome; steps: number; agent?: string };
   command:
     | { kind: "command"; message: IncomingMessage }
     | { kind: "refusal"; message: IncomingMessage; notice: Notice }
@@ -37,6 +39,9 @@ export interface TurnProgress {
   corrections: number;
   /** Why the latest change that the model asked for was not made, if one was not. */
   unchanged?: string;
+  /** The agent that makes the next model call. */
+  agent?: string;
+  handoffs?: number;
 }
 
 /** A turn that a run began, with nobody attending. */

@@ -45,7 +45,7 @@ export interface Origin {
   /** How many workflows, each started by the one before, it comes through. */
   depth?: number;
   conversation?: string;
-  /** The agent that made the call. */
+  /** The agent that made the call, or began the run. Only its actions may be used. */
   agent?: string;
 }
 
@@ -56,7 +56,7 @@ export function describeOrigin({ kind, name }: Origin): string {
 
 /** Who is woken when an intent settles. `steps` is how many model calls the turn has used. */
 export type Waiter =
-  | { kind: "turn"; conversation: string; steps: number; stoppedBy?: string }
+  | { kind: "turn"; conversation: string; steps: number; agent?: string; stoppedBy?: string }
   | { kind: "run"; run: string };
 
 /** A preview as the engine keeps it. */

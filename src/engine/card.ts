@@ -1,3 +1,4 @@
+import { DEFAULT_AGENT } from "../domain/agent.ts";
 import { type Button, type Card, diffFileName } from "../domain/card.ts";
 import { DEFAULT_RULE, describeReasons } from "../domain/decision.ts";
 import { describeOrigin, type IntentStatus, type ProposalStatus } from "../domain/intent.ts";
@@ -73,7 +74,9 @@ function factsOf(proposal: Proposal, outlook: Prospect[]): Line[] {
   const through = proposal.origin.name
     ? [`, through ${oneLine(describeOrigin(proposal.origin), 100)}`]
     : [];
-  facts.push(["Asked by ", ...who(proposal.requester), ...through]);
+  const { agent = DEFAULT_AGENT } = proposal.origin;
+  const withAgent = agent === DEFAULT_AGENT ? [] : [", with the agent ", { code: agent }];
+  facts.push(["Asked by ", ...who(proposal.requester), ...through, ...withAgent]);
   if (editors.length > 0)
     facts.push(["Edited by ", ...everyOf(editors), ". Earlier votes do not count."]);
   if (proposal.undoes) facts.push(["It undoes card ", { code: proposal.undoes }, "."]);

@@ -4,6 +4,7 @@ import type { Origin } from "../domain/intent.ts";
 import type { Grant } from "../domain/policy.ts";
 import type { Project } from "../domain/project.ts";
 import { whyTokenVoid } from "../identity/tokens.ts";
+import { whyOutOfBounds } from "../policies/agent-bounds.ts";
 import { decide, grantsAfter } from "../policies/decide.ts";
 import { type Ballot, combineRequirements, unmet } from "../policies/tally.ts";
 import { holdProject } from "../store/projects.ts";
@@ -38,6 +39,10 @@ export async function decideAgain(
   const now = run.engine.now();
   const ended = await whyTokenVoid(db, proposal.origin, now);
   if (ended) return { status: "denied", note: ended };
+  for (const { action } of remaining) {
+    const barred = run.snapshot && whyOutOfBounds(run.snapshot, proposal.origin, action);
+    if (barred) return { status: "denied", note: barred };
+  }
   let state = await stateForRules(db, project);
   const factsOf = ({ facts, preview }: RunStep): Facts => {
     return { ...facts, input: preview.input, requester, state, now: now.toISOString() };

@@ -10,6 +10,7 @@ import type { Grant } from "../domain/policy.ts";
 import type { Actor } from "../domain/role.ts";
 import type { ActionInfo, ActionRunner, Invocation, Snapshot } from "../domain/runner.ts";
 import { didYouMean, escapeUnstorable, oneLine } from "../domain/text.ts";
+import { whyOutOfBounds } from "../policies/agent-bounds.ts";
 import { decide, grantsAfter } from "../policies/decide.ts";
 import { computeDiff } from "./diffs.ts";
 import type { Use } from "./limits.ts";
@@ -93,6 +94,8 @@ export async function judge(
     const error = `There is no action "${action}".${didYouMean(action, names)}`;
     return { ...draft, status: "denied", error, malformed: true };
   }
+  const barred = whyOutOfBounds(snapshot, origin, info.name);
+  if (barred) return denied(draft, denial(project.policy.id, { rule: "agent", message: barred }));
   const valid = unfit ? { problem: unfit } : await runner.validate(call);
   if ("problem" in valid) {
     return { ...draft, status: "denied", error: `Bad input. ${valid.problem}`, malformed: true };

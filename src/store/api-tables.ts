@@ -17,6 +17,7 @@ export interface ApiTables {
     project: string;
     name: string;
     role: Role;
+    agents: Generated<string[]>;
     hash: string;
     creator: string;
     created_at: Date;

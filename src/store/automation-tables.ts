@@ -30,6 +30,7 @@ export interface AutomationTables {
     name: string;
     owner: string;
     earlier_owners: Generated<string[]>;
+    agent: string | null;
     cron: string | null;
     timezone: string;
     task: Document<Task>;

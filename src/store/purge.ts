@@ -74,6 +74,7 @@ export function erasuresOf(project: string) {
     state_versions: [sql`delete from state_versions where ${ours}`],
     memories: [sql`delete from memories where ${ours}`],
     grants: [sql`delete from grants where ${ours}`],
+    agent_overrides: [sql`delete from agent_overrides where ${ours}`],
     usage: [sql`delete from usage where ${ours}`],
     projects: [sql`update projects set pause_reason = null where name = ${project}`],
   } satisfies Partial<Record<keyof Schema, RawBuilder<unknown>[]>>;

@@ -15,6 +15,7 @@ import type { Json } from "../domain/json.ts";
 import type { Place } from "../domain/message.ts";
 import type { Post, TextFile } from "../domain/post.ts";
 import type { Summary, TranscriptEntry } from "../domain/transcript.ts";
+import type { AgentTables } from "./agent-tables.ts";
 import type { ApiTables } from "./api-tables.ts";
 import type { AutomationTables } from "./automation-tables.ts";
 import type { BookmarkTables } from "./bookmark-tables.ts";
@@ -28,7 +29,8 @@ import type { WorkflowTables } from "./workflow-tables.ts";
 export type Db = Kysely<Schema>;
 
 export interface Schema
-  extends ApiTables,
+  extends AgentTables,
+    ApiTables,
     AutomationTables,
     BookmarkTables,
     IdentityTables,
@@ -51,6 +53,7 @@ export interface Schema
     place_key: string;
     place: Document<Place>;
     joined: boolean;
+    agent: string | null;
     asides: Generated<string[]>;
     summary: OptionalDocument<Summary>;
     summarised: Generated<number>;

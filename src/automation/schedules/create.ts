@@ -10,6 +10,7 @@ import type { Engine } from "../../engine/engine.ts";
 import { explain } from "../../engine/explain.ts";
 import { whoMay } from "../../engine/needs.ts";
 import { loadActor } from "../../identity/actors.ts";
+import { whyOutOfBounds } from "../../policies/agent-bounds.ts";
 import { forecast } from "../../policies/decide.ts";
 import {
   describePlace,
@@ -130,6 +131,9 @@ export function createScheduleAction(engine: () => Engine) {
         );
       }
       await requireSound(snapshot, task);
+      const action = task.kind === "action" && task.action;
+      const barred = action && whyOutOfBounds(snapshot, context.origin, action);
+      if (barred) throw new Refusal(`Each run would be denied. ${barred}`);
       await requireRoom(context.project, input.name);
       const times = ticks(3).map((tick) => inZone(tick, timezone));
       const notes = [
@@ -149,8 +153,8 @@ export function createScheduleAction(engine: () => Engine) {
       const id = newId(8);
       const { name, cron = null, quiet } = input;
       const stored = await context.sql(
-        `insert into schedules (id, project, name, owner, cron, timezone, task, quiet, place, next_at)
-         values ($1, $2, $3, $4, $5, $6, $7::text::json, $8, $9::text::json, $10)
+        `insert into schedules (id, project, name, owner, cron, timezone, task, quiet, place, next_at, agent)
+         values ($1, $2, $3, $4, $5, $6, $7::text::json, $8, $9::text::json, $10, $11)
          on conflict do nothing returning id`,
         [
           id,
@@ -163,6 +167,7 @@ export function createScheduleAction(engine: () => Engine) {
           quiet,
           JSON.stringify(place),
           first,
+          context.origin.agent ?? null,
         ],
       );
       if (stored.length === 0) throw new Stale(`There is a schedule "${name}" by now.`);
@@ -203,7 +208,7 @@ async function approvalNote(
     requester,
     call: task,
     signal: context.signal,
-    origin: { kind: "schedule" },
+    origin: { kind: "schedule", agent: context.origin.agent },
   } as const;
   const { decision, shown } = await explain(engine, { ...asked, isHypothetical: true });
   const info = snapshot.runner.actions.find(({ name }) => name === task.action);

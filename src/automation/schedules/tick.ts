@@ -63,7 +63,7 @@ export function runOf(schedule: Schedule): NewRun {
   const { id, name, project, owner, place, task, quiet, earlier_owners: alsoBy } = schedule;
   return {
     project,
-    origin: { kind: "schedule", id, name, alsoBy },
+    origin: { kind: "schedule", id, name, alsoBy, agent: schedule.agent ?? undefined },
     account: owner,
     place,
     task,
