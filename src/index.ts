@@ -1,4 +1,7 @@
 export { z } from "zod";
+export type { SdkContext } from "./agent/sdk/action.ts";
+export type { SdkSettings } from "./agent/sdk/settings.ts";
+export { useAction } from "./agent/sdk/use-action.ts";
 export { type Sayso, type StartOptions, start } from "./app.ts";
 export {
   type Action,

@@ -1,0 +1,66 @@
+import type { DropInFile, DropInReader, Dropped } from "../../domain/drop-in.ts";
+import { definitionsOf } from "./definitions.ts";
+import { type Fault, locate } from "./fault.ts";
+import { adopt, importWithoutRunner, SDK_PACKAGE } from "./package.ts";
+import { checkRisks, parseSettings } from "./settings.ts";
+import { isAgent, type SdkAgent } from "./shapes.ts";
+import type { Translation } from "./translation.ts";
+
+const TOO_OLD: Fault = {
+  kind: "missing_dependency",
+  message: `The installed ${SDK_PACKAGE} is too old.`,
+  fix: `Run \`npm install ${SDK_PACKAGE}@latest\` in the folder of sayso.yaml.`,
+  clues: [SDK_PACKAGE],
+};
+
+const STARTS_RUNNER: Fault = {
+  kind: "unsupported",
+  message: "It calls the SDK's run() as it is imported, which Sayso cannot govern.",
+  fix: "Only export the agent, and move the call to a script of its own.",
+  clues: [/\brun\(/],
+};
+
+/** Reads an OpenAI Agents SDK agent as definitions and actions. The SDK's runner never runs. */
+export const sdkReader: DropInReader = {
+  patterns: ["agents/*/agent.{ts,js}", "agents/*/*/agent.{ts,js}"],
+  source: "sdk",
+  async read(file) {
+    const read = await translate(file);
+    return Array.isArray(read) ? { errors: read.map((fault) => locate(file, fault)) } : read;
+  },
+};
+
+async function translate(file: DropInFile): Promise<Dropped | Fault[]> {
+  const sdk = adopt(await file.loadPackage(SDK_PACKAGE));
+  if (!sdk) return [TOO_OLD];
+  const exports = await importWithoutRunner(() => file.load());
+  if (!exports) return [STARTS_RUNNER];
+  const root = exportedAgent(exports);
+  if (!isAgent(root)) return [root];
+
+  const work: Translation = {
+    sdk,
+    name: file.name.split("/").slice(1, -1).join("/"),
+    file: file.name,
+    ...parseSettings(exports.sayso),
+    agents: new Map(),
+    tools: new Map(),
+    actions: [],
+  };
+  const agents = await definitionsOf(work, root);
+  const faults = [...work.faults, ...checkRisks(work.settings, [...work.tools.values()])];
+  return faults.length > 0 ? faults : { agents, actions: work.actions };
+}
+
+/** The default export, or else the only agent that is exported. */
+function exportedAgent(exports: Record<string, unknown>): SdkAgent | Fault {
+  if (isAgent(exports.default)) return exports.default;
+  const [only, ...others] = new Set(Object.values(exports).filter(isAgent));
+  if (only && others.length === 0) return only;
+  return {
+    kind: "bad_export",
+    message: only ? "It exports several agents, and none as its default." : "It exports no Agent.",
+    fix: "Export the one that people talk to: export default new Agent({ name, instructions });",
+    clues: [],
+  };
+}
