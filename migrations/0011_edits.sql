@@ -5,3 +5,6 @@ alter table proposals add column editing text references accounts;
 alter table proposal_versions add column editors text[] not null default '{}';
 -- Why the model said that it made these calls, masked. An edited version has none.
 alter table proposal_versions add column reason text;
+
+-- The latest version whose whole diff has reached this copy's place.
+alter table card_copies add column version integer;

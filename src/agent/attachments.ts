@@ -1,11 +1,10 @@
-import { extname } from "node:path";
-import { textOf } from "../chat/download.ts";
 import { safeJsonText, sha256 } from "../domain/json.ts";
 import type { Upload } from "../domain/message.ts";
 import type { Line } from "../domain/notice.ts";
 import { oneLine } from "../domain/text.ts";
 import type { Image } from "../domain/transcript.ts";
 import { abridge, charactersIn } from "./budget.ts";
+import { contentOf, type FileText } from "./file-content.ts";
 import type { Setting } from "./opening.ts";
 import type { Turn } from "./turn.ts";
 
@@ -13,14 +12,7 @@ const MOST_FILES = 5;
 const MOST_BYTES = 5 * 1024 * 1024;
 const SHARE_OF_HISTORY = 1 / 3;
 
-const IMAGE_TYPES: Record<string, Image["mediaType"]> = {
-  ".png": "image/png",
-  ".jpg": "image/jpeg",
-  ".jpeg": "image/jpeg",
-  ".gif": "image/gif",
-  ".webp": "image/webp",
-};
-const NEITHER = "I read UTF-8 text, and PNG, JPEG, GIF and WebP images.";
+const NEITHER = "I read text, and PNG, JPEG, GIF and WebP images.";
 
 export interface Attachments {
   /** For the model, with every file's name and the content of those that are text. */
@@ -28,11 +20,11 @@ export interface Attachments {
   images?: Image[];
   /** For the audit log, which keeps no content. */
   read: { name: string; bytes: number; sha256: string }[];
-  /** For the sender, on each of their files that the model does not get whole. */
+  /** For the sender, on each of their files that the model may not get as it is. */
   unread: Line[];
 }
 
-type Content = { bytes: Buffer } & ({ text: string } | { mediaType: Image["mediaType"] });
+type Content = { bytes: Buffer } & (FileText | { mediaType: Image["mediaType"] });
 type Fetched = { name: string; isOwn: boolean } & (Content | { problem: string });
 
 /** Reads a message's files, and as far as the limits allow, those of the messages before it. */
@@ -77,25 +69,30 @@ async function fetchContent(
   { bot, signal }: Turn,
   upload: Upload,
 ): Promise<Content | { problem: string }> {
-  const reported = upload.mediaType?.split(";", 1).join("").toLowerCase() ?? "";
-  const mediaType =
-    Object.values(IMAGE_TYPES).find((type) => type === reported) ??
-    IMAGE_TYPES[extname(upload.name).toLowerCase()];
   if (!bot) return { problem: "This process is not connected to the platform that holds it." };
-  if (/^(audio|video)\//.test(reported)) return { problem: NEITHER };
+  if (/^(audio|video)\//i.test(upload.mediaType ?? "")) return { problem: NEITHER };
 
   const got = await bot.download(upload, { mostBytes: MOST_BYTES, signal });
   if ("problem" in got) return got;
-  const { bytes } = got;
-  if (mediaType) return { bytes, mediaType };
-  const text = textOf(bytes);
-  return text === undefined || text.includes("\0") ? { problem: NEITHER } : { bytes, text };
+  const content = await contentOf(got.bytes);
+  return content ? { ...got, ...content } : { problem: NEITHER };
 }
 
 function warningsOn(file: Fetched, room: number): Line[] {
   const name = { code: file.name };
   if ("problem" in file) return [["I did not read ", name, `. ${file.problem}`]];
-  if (!("text" in file) || file.text.length <= room) return [];
-  const count = room.toLocaleString("en-US");
-  return [[name, ` is long, so I read only its start and its end, ${count} characters in all.`]];
+  if (!("text" in file)) return [];
+  const lines: Line[] = [];
+  if (file.guessed) {
+    const advice = "If its letters come out wrong, save it as UTF-8.";
+    lines.push([name, ` is not valid UTF-8, so I read it as ${file.guessed}. ${advice}`]);
+  }
+  if (file.text.length > room) {
+    const count = room.toLocaleString("en-US");
+    lines.push([
+      name,
+      ` is long, so I read only its start and its end, ${count} characters in all.`,
+    ]);
+  }
+  return lines;
 }

@@ -1,6 +1,7 @@
 import { markHandled } from "../chat/inbox.ts";
 import { type Destination, post, postNotice } from "../chat/outbox.ts";
 import type { ErrandResult } from "../domain/inbox.ts";
+import type { Notice } from "../domain/notice.ts";
 import { escapeUnstorable, oneLine } from "../domain/text.ts";
 import type { Tx } from "../jobs/job.ts";
 import { audit, SYSTEM } from "../store/audit.ts";
@@ -25,8 +26,7 @@ export async function end(turn: Turn, { reply: text, stop }: { reply?: string; s
     const result = errand && resultOf(turn, stop);
     if (errand && result) await endErrand(tx, { id, errand }, result);
     // An errand's run says itself why it stopped, once it has given up.
-    else if (stop) await postNotice(tx, destination(turn), stop.notice);
-    else if (turn.planned) await postNotice(tx, destination(turn), [ONLY_A_PLAN]);
+    else if (stop || turn.planned) await postNotice(tx, destination(turn), lastWord(turn, stop));
     await markHandled(tx.db, turn.row.id);
     await audit(tx.db, {
       project: conversation.project,
@@ -40,6 +40,11 @@ export async function end(turn: Turn, { reply: text, stop }: { reply?: string; s
     });
   });
   turn.engine.log.info({ conversation: conversation.id, stop: stop?.cause }, "ended a turn");
+}
+
+function lastWord({ planned }: Turn, stop: Stop | undefined): Notice {
+  const why = stop?.notice ?? [];
+  return planned ? [...(stop?.afterPlan ?? why), ONLY_A_PLAN] : why;
 }
 
 /** Posts the model's words in place of their draft, unless they mean that it has nothing to say. */

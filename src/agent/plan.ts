@@ -13,9 +13,9 @@ const DIFF_FOR_MODEL = 4000;
 
 export const ONLY_A_PLAN: Line = [
   { strong: "This was only a plan" },
-  ": nothing ran, and nothing waits for approval. Ask again without ",
+  ": nothing ran, and nothing waits for approval. Your next message is a real request, unless it starts with ",
   { code: "/plan" },
-  " to propose it.",
+  " too.",
 ];
 
 /** Shows what a card would have shown, with no buttons. */

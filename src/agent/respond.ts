@@ -29,7 +29,7 @@ export async function respond(turn: Turn, asking: Asking): Promise<ModelResult> 
   const budget = { tokens: asking.model.historyTokens, entries: MOST_ENTRIES };
   if (exceeds(transcript.entries, budget)) {
     // If that fails the request may still fit, and if the model is down the request will say so.
-    await compact(turn, asking, budget);
+    await compact(turn, asking, { ...budget, isUrgent: false });
   }
 
   let entries = entriesOf(transcript);
@@ -38,7 +38,7 @@ export async function respond(turn: Turn, asking: Asking): Promise<ModelResult> 
     if (result.kind !== "failed" || result.fault !== "too_long") return result;
 
     const refused = { tokens: tokensOf(transcript.entries), entries: MOST_ENTRIES };
-    const compacted = await compact(turn, asking, refused);
+    const compacted = await compact(turn, asking, { ...refused, isUrgent: true });
     if (typeof compacted !== "string") return compacted;
     const smaller = compacted === "compacted" ? entriesOf(transcript) : lessOf(entries);
     if (!smaller) return result;
@@ -49,7 +49,7 @@ export async function respond(turn: Turn, asking: Asking): Promise<ModelResult> 
 async function compact(
   { transcript, lease, engine, feedback }: Turn,
   asking: Asking,
-  { tokens, entries }: Budget,
+  { tokens, entries, isUrgent }: Budget & { isUrgent: boolean },
 ): Promise<"compacted" | "nothing to compact" | Failure> {
   const kept = { tokens: tokens * SHARE_KEPT, entries: entries * SHARE_KEPT };
   const count = Math.min(startOfLatest(transcript.entries, kept), transcript.saved);
@@ -60,6 +60,7 @@ async function compact(
     respond: (request) => countedResponse(asking, request),
     signal: asking.request.signal,
     tokens,
+    isUrgent,
   });
   feedback.step("Thinking");
   if ("failure" in summarised) return summarised.failure;

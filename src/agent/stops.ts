@@ -10,6 +10,8 @@ import { isPassing, type ModelResult } from "./model/model.ts";
 export interface Stop {
   cause: string;
   notice: Notice;
+  /** What the requester is told instead after a plan, where `notice` asks for a plain message. */
+  afterPlan?: Notice;
   /** How an errand that stops this way ends. The default is `failed`. */
   errand?: ErrandResult["status"];
 }
@@ -32,6 +34,11 @@ const ASK_ANOTHER: Line = [
   { code: "/ask sayso" },
   ".",
 ];
+
+/** A stop after which the requester can send these words to go on. */
+function resumable(words: string, build: (toSay: string) => Stop): Stop {
+  return { ...build(words), afterPlan: build(`/plan ${words}`).notice };
+}
 
 export const stops = {
   noAgent: (name: string) =>
@@ -68,11 +75,13 @@ export const stops = {
     ),
 
   modelFailed: ({ message, fix, fault }: ModelResult & { kind: "failed" }): Stop => ({
-    ...stop(
-      oneLine(message, 500),
-      [oneLine(fix, 500)],
-      ['I have kept your message: say "try again" when the model is back.'],
-      RUN_INSTEAD,
+    ...resumable("try again", (toSay) =>
+      stop(
+        oneLine(message, 500),
+        [oneLine(fix, 500)],
+        [`I have kept your message: say "${toSay}" when the model is back.`],
+        RUN_INSTEAD,
+      ),
     ),
     errand: isPassing(fault) ? "transient" : "failed",
   }),
@@ -86,9 +95,11 @@ export const stops = {
   silent: () => stop("The model gave an empty answer.", ["Ask again if you need more."]),
 
   tooManySteps: (limit: number) =>
-    stop(`I stopped at the limit of ${limit} steps for one request.`, [
-      'Say "continue" to go on from here.',
-    ]),
+    resumable("continue", (toSay) =>
+      stop(`I stopped at the limit of ${limit} steps for one request.`, [
+        `Say "${toSay}" to go on from here.`,
+      ]),
+    ),
 
   badCalls: () =>
     stop("I stopped because the model kept making invalid tool calls, none of which ran.", [

@@ -26,6 +26,8 @@ export interface Summariser {
   signal: AbortSignal;
   /** The most that one request may carry. */
   tokens: number;
+  /** The model takes no request until the history is shorter. */
+  isUrgent: boolean;
 }
 
 /** A summary of the old one and the first `count` entries, or why the model gave none. */
@@ -36,7 +38,10 @@ export async function summarise(
 ): Promise<{ summary: Summary } | { failure: ModelResult & { kind: "failed" } }> {
   const covered = entries.slice(0, count);
   const result = await ask(old?.text, covered.map(lineOf).join("\n"), summariser);
-  if (result.kind === "failed" && result.fault !== "too_long") return { failure: result };
+  if (result.kind === "failed") {
+    const isRefused = result.fault === "bad_request" && summariser.isUrgent;
+    if (!isRefused && result.fault !== "too_long") return { failure: result };
+  }
 
   // A thread must not be stuck on history that the model will not summarise.
   const written = result.kind === "complete" ? result.entry.text : "text" in result && result.text;

@@ -1,7 +1,7 @@
 import type { Card, DiffFile } from "../domain/card.ts";
 import { newId } from "../domain/ids.ts";
 import { type Place, placeKey } from "../domain/message.ts";
-import type { Post, TextFile } from "../domain/post.ts";
+import type { TextFile } from "../domain/post.ts";
 import type { Tx } from "../jobs/job.ts";
 import { json, jsonOrNull } from "../store/documents.ts";
 import type { Db } from "../store/schema.ts";
@@ -32,14 +32,14 @@ export async function createCard(
 /** Posts one more copy of a proposal's card, after its whole diff if that is long. */
 export async function postCopy(tx: Tx, proposal: string, to: Destination): Promise<void> {
   // Waits for an update under way, which would not see this copy.
-  const card = tx.db.selectFrom("cards").select("proposal").where("proposal", "=", proposal);
-  await card.forUpdate().executeTakeFirstOrThrow();
+  const cards = tx.db.selectFrom("cards").select("card").where("proposal", "=", proposal);
+  const { card } = await cards.forUpdate().executeTakeFirstOrThrow();
   const copy = newId();
   await tx.db
     .insertInto("card_copies")
     .values({ id: copy, proposal, place_key: placeKey(to.place), place: json(to.place) })
     .execute();
-  await post(tx, to, { kind: "card", copy });
+  await post(tx, to, { kind: "card", copy, version: card.version });
 }
 
 /** Replaces the card, and edits every copy of it. */
@@ -68,9 +68,8 @@ export async function reviseCard(
     .execute();
   for (const { id: copy, place } of await copiesOf(tx.db, card.proposal)) {
     // A terminal cannot change what it has printed, and must ask about the new diff.
-    const content: Post =
-      place.platform === "local" ? { kind: "card", copy } : { kind: "edit", copy, withDiff: true };
-    await post(tx, { ...to, place }, content);
+    const kind = place.platform === "local" ? "card" : "edit";
+    await post(tx, { ...to, place }, { kind, copy, version: card.version });
   }
 }
 
@@ -92,19 +91,25 @@ export interface Copy {
   file: DiffFile | null;
   attachments: TextFile[] | null;
   reference: string | null;
+  /** The latest version that was shown here with its files. */
+  version: number | null;
 }
 
 export async function loadCopy(db: Db, copy: string): Promise<Copy> {
   return db
     .selectFrom("card_copies")
     .innerJoin("cards", "cards.proposal", "card_copies.proposal")
-    .select(["card", "diff_file as file", "attachments", "reference"])
+    .select(["card", "diff_file as file", "attachments", "reference", "version"])
     .where("id", "=", copy)
     .executeTakeFirstOrThrow();
 }
 
-export async function saveReference(db: Db, copy: string, reference: string): Promise<void> {
-  await db.updateTable("card_copies").set({ reference }).where("id", "=", copy).execute();
+export async function saveCopy(
+  db: Db,
+  copy: string,
+  posted: { reference: string; version?: number },
+): Promise<void> {
+  await db.updateTable("card_copies").set(posted).where("id", "=", copy).execute();
 }
 
 export async function placesOfCopies(db: Db, proposal: string): Promise<Place[]> {

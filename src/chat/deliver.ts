@@ -6,10 +6,10 @@ import type { Handler, Lease } from "../jobs/job.ts";
 import type { Db, Schema } from "../store/schema.ts";
 import type { Store } from "../store/store.ts";
 import { type Bot, DeliveryError, type DeliveryFault } from "./bot.ts";
-import { saveReference } from "./cards.ts";
+import { saveCopy } from "./cards.ts";
 import { saveLiveReference } from "./live.ts";
 import { reportParked } from "./parked.ts";
-import { type OutboxRow, partsOf } from "./parts.ts";
+import { type OutboxRow, type Posted, partsOf } from "./parts.ts";
 
 const LONGEST_BACKOFF_MS = 60_000;
 
@@ -49,20 +49,21 @@ export function deliveryHandler(courier: Courier): Handler {
 
 async function deliver({ store, bot, log }: Courier, row: OutboxRow, lease: Lease): Promise<void> {
   const parts = await partsOf(store.db, bot, row);
-  let reference: string | undefined;
+  let posted: Posted | undefined;
   for (const [index, send] of parts.entries()) {
     if (index < row.parts_sent) continue;
     const triedAt = (index === row.parts_sent && row.tried_at) || undefined;
     const trying = { parts_sent: index, tried_at: triedAt ?? new Date() };
     await lease.transact(({ db }) => update(db, row, trying));
     const tag = `${row.tag}-${row.without_upload ? "t" : ""}${index}`;
-    reference = (await send({ tag, triedAt }))?.reference;
+    posted = await send({ tag, triedAt });
   }
 
   await lease.transact(async ({ db }) => {
     await update(db, row, { status: "sent", parts_sent: parts.length, tried_at: null });
-    if (reference && row.post.kind === "card") await saveReference(db, row.post.copy, reference);
-    if (reference && row.post.kind === "live") await saveLiveReference(db, row.post.id, reference);
+    if (!posted) return;
+    if ("copy" in row.post) await saveCopy(db, row.post.copy, posted);
+    if (row.post.kind === "live") await saveLiveReference(db, row.post.id, posted.reference);
   });
   log.debug({ project: row.project, kind: row.post.kind }, "delivered a post");
 }

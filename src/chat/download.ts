@@ -1,4 +1,5 @@
 import { isUtf8 } from "node:buffer";
+import querystring from "node:querystring";
 import { messageOf } from "../domain/errors.ts";
 import type { Upload } from "../domain/message.ts";
 
@@ -14,6 +15,8 @@ export type Downloaded = { bytes: Buffer } | { problem: string };
 export interface FileHost {
   /** Nothing is asked of any other origin, and no redirect is followed. */
   origins: string[];
+  /** Finds the paths there that are no files, such as those of an API which the token would open. */
+  barred?: RegExp;
   headers?: Record<string, string>;
   /** What to do when the host will not give the file. */
   advice: string;
@@ -22,10 +25,11 @@ export interface FileHost {
 /** Reads a file that somebody uploaded to a platform. */
 export async function download(
   { url, name, mediaType }: Upload,
-  { origins, headers, advice }: FileHost,
+  host: FileHost,
   { mostBytes, signal }: DownloadLimits,
 ): Promise<Downloaded> {
-  if (!URL.canParse(url) || !origins.includes(new URL(url).origin)) {
+  const { headers, advice } = host;
+  if (!isHostedBy(host, url)) {
     return { problem: "It is not stored with this platform. Upload the file itself." };
   }
   const chunks: Uint8Array[] = [];
@@ -51,6 +55,12 @@ export async function download(
     return { problem: `The download failed: ${messageOf(error)}. Send it again.` };
   }
   return { bytes: Buffer.concat(chunks) };
+}
+
+function isHostedBy({ origins, barred }: FileHost, url: string): boolean {
+  if (!URL.canParse(url)) return false;
+  const { origin, pathname } = new URL(url);
+  return origins.includes(origin) && !barred?.test(querystring.unescape(pathname));
 }
 
 /** Undefined for bytes that are not UTF-8. */

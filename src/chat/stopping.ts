@@ -15,15 +15,8 @@ export interface TurnsAt {
   anywhere?: boolean;
 }
 
-/** The turns that run or wait. One asked for after a command that is still waiting is not among them. */
+/** The turns that run or wait. */
 function unfinishedTurns(db: Db, { project, place, accounts, anywhere }: TurnsAt) {
-  const key = placeKey(place);
-  const oldestCommand = sql<number>`coalesce((
-    select min(command.id) from inbox as command
-    join conversations as here on here.id = command.conversation
-    where here.place_key = ${key} and here.project = ${project}
-      and command.queue = 'command' and command.handled_at is null
-  ), inbox.id + 1)`;
   return db
     .selectFrom("inbox")
     .innerJoin("conversations", "conversations.id", "conversation")
@@ -32,9 +25,18 @@ function unfinishedTurns(db: Db, { project, place, accounts, anywhere }: TurnsAt
     .where("queue", "=", "turn")
     .where("handled_at", "is", null)
     .where("errand", "is", null)
-    .where("inbox.id", "<", oldestCommand)
-    .$if(!anywhere, (query) => query.where("place_key", "=", key))
+    .$if(!anywhere, (query) => query.where("place_key", "=", placeKey(place)))
     .$if(accounts !== undefined, (query) => query.where("account", "in", accounts ?? []));
+}
+
+/** Spares a turn that was asked for after the command that is being answered at the place. */
+function isBeforeCommand({ project, place }: TurnsAt) {
+  return sql<boolean>`inbox.id < coalesce((
+    select min(command.id) from inbox as command
+    join conversations as here on here.id = command.conversation
+    where here.place_key = ${placeKey(place)} and here.project = ${project}
+      and command.queue = 'command' and command.handled_at is null
+  ), inbox.id + 1)`;
 }
 
 /** The changes that are running, after which the agent would go on. */
@@ -66,7 +68,7 @@ export async function stopTurns(db: Db, at: TurnsAt, by: string) {
   const turns = await db
     .updateTable("inbox")
     .set({ stopped_by: by })
-    .where("id", "in", unfinishedTurns(db, at))
+    .where("id", "in", unfinishedTurns(db, at).where(isBeforeCommand(at)))
     .where("handled_at", "is", null)
     .executeTakeFirstOrThrow();
   return { turns: turns.numUpdatedRows > 0n, changes: changes.numUpdatedRows > 0n };

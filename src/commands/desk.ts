@@ -53,7 +53,9 @@ export function tidy(message: IncomingMessage): IncomingMessage {
   const { text, place } = message;
   const title = place.title && escapeUnstorable(place.title);
   // `/sayso help` after a mention, or in the terminal, means `/help`.
-  const typed = text.trim().replace(/^\/sayso(\s+\/?|$)/i, "/");
+  const unprefixed = text.trim().replace(/^\/sayso(\s+\/?|$)/i, "/");
+  // As plain language, `/plan: …` would be a real request.
+  const typed = unprefixed.replace(/^\/plan[:,;.!?…–—]+(?=\s|$)|^\/plan[:,]/i, "/plan ").trim();
   return {
     ...message,
     text: escapeUnstorable(typed === "/" ? "/help" : typed),

@@ -26,7 +26,7 @@ export interface Card {
   steps: Line[];
   /** The diff, or the start of one whose whole is posted just before the card. Never cut again. */
   diff: string;
-  /** Who asked, why it needs approval, who voted, and when it expires. */
+  /** Where the whole diff is, if elsewhere. Then who asked, why it needs approval, and so on. */
   facts: Line[];
   buttons: Button[];
 }

@@ -112,3 +112,11 @@ export function normalizeAddress(typed: string): string {
   const id = rest.join(":").trim();
   return `${platform}:${platform === "slack" ? id.toUpperCase() : id}`;
 }
+
+/**
+ * Whether a text is a command that finds a person by the id in their mention. What follows `/plan`
+ * is for the model, and so is a message that opens with a path.
+ */
+export function needsMentionIds(text: string): boolean {
+  return /^\s*\/(?!(sayso\s+\/?)?plan(?![\w-])|[^\s/]+\/)/i.test(text);
+}

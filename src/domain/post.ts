@@ -30,9 +30,13 @@ export interface LiveMessage {
 
 export type Live = LiveMessage & { kind: "live" | "revision" };
 
-/** What an outbox row delivers. A card's copy shows the card as it stands at delivery. */
-export type Post =
-  | Standalone
-  | Live
-  | { kind: "card"; copy: string }
-  | { kind: "edit"; copy: string; withDiff?: boolean };
+/** Posts or edits a copy of a card, which shows the card as it stands at delivery. */
+export interface CardPost {
+  kind: "card" | "edit";
+  copy: string;
+  /** The version whose files go before it. A mere refresh has none. */
+  version?: number;
+}
+
+/** What an outbox row delivers. */
+export type Post = Standalone | Live | CardPost;

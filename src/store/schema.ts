@@ -158,6 +158,7 @@ export interface Schema
     place_key: string;
     place: Document<Place>;
     reference: string | null;
+    version: number | null;
   };
   outbox: {
     id: Generated<number>;

@@ -59,6 +59,13 @@ describe.each(PAIRINGS)("a long thread on %s, with the %s API", (platform, api) 
     await chat.say({ from: "vic", text: "and this", thread, file });
     await eventually(() => chat.posts.filter(({ text }) => text === "All read.").length === 2);
     expect(model.requests.at(-1).last.text).toMatch(/and this[\s\S]*left out/);
+
+    model.respondWith((seen) => {
+      if (isSummary(seen)) return { status: 400, code: "content_filter" };
+      return sizeOf(seen) > 7000 ? TOO_LONG : "Not stuck.";
+    });
+    await chat.say({ from: "vic", text: "and now?", thread });
+    await sees("Not stuck.");
   });
 
   it("offers a person only what they could use, and at most 128 tools of hundreds", async () => {
@@ -130,6 +137,7 @@ it.each(PAIRINGS)("stays valid on %s and %s through any mix of events", async (p
     refused: () => together(write(), edit("absent", "x")),
     overflow: () => TOO_LONG,
     slow: () => held.opened.then(write),
+    endless: () => gate().opened,
   };
   const answered = new Set();
   model.respondWith((seen) => {
@@ -139,29 +147,45 @@ it.each(PAIRINGS)("stays valid on %s and %s through any mix of events", async (p
     return REPLIES[said.split(" ")[0]]?.() ?? `re: ${said}`;
   });
 
-  const steps = [...Object.keys(REPLIES), "card", "plan", "stop", "Approve", "Reject", "Edit"];
+  const steps = "chat read card refused overflow slow plan stop Approve Reject Cancel Edit".split(
+    " ",
+  );
   async function take(step, thread) {
     const say = (text) => chat.say({ from: "olga", text, thread });
-    if (step === "stop") return say("/stop");
-    if (step === "plan") return say(`/plan card ${count++}`);
-    if (step === "card") return team.cardAfter(() => say(`card ${count++}`).then(release));
+    const isHere = (post) => post.thread === thread;
+    async function sayUntilHeard(words, command = "") {
+      await say(command + words);
+      release();
+      await eventually(() => answered.has(words));
+    }
     if (step in REPLIES) return say(`${step} ${count++}`);
-    const card = chat.posts.find((post) => post.thread === thread && post.buttons.includes(step));
-    if (!card) return;
-    if (step === "Edit") return say(`/edit ${/Card (\w+)/.exec(card.text)[1]} content=y${count++}`);
-    await chat.click("ada", card, step === "Reject" ? "Cancel" : step);
+    if (step === "plan") return sayUntilHeard(`card ${count++}`, "/plan ");
+    if (step === "stop") {
+      await sayUntilHeard(`endless ${count++}`);
+      await say("stop");
+      return team.sees("Stopped, as Olga asked", isHere);
+    }
+
+    const card =
+      chat.posts.find((post) => isHere(post) && post.buttons.includes("Approve")) ??
+      (await team.cardAfter(() => sayUntilHeard(`card ${count++}`), isHere));
+    await chat.click("ada", card, step);
+    if (step === "Reject") await chat.submitReason("ada", "No.");
+    if (step !== "Edit") return eventually(() => !card.buttons.includes("Approve"));
+    await chat.submitForm("ada", { content: "y" });
+    await team.becomes(card, "Edited by Ada");
   }
   function release() {
     held.open();
     held = gate();
   }
 
-  const mixes = fc.shuffledSubarray([...steps, "card", "stop", "Approve"], { minLength: 12 });
+  const mixes = fc.shuffledSubarray(steps, { minLength: steps.length });
   await fc.assert(
     fc.asyncProperty(mixes, async (mix) => {
       const { thread } = await chat.say({ from: "olga", text: `start ${count++}` });
       await team.sees("re: start", (post) => post.thread === thread);
-      const releasing = setInterval(release, 400);
+      const releasing = setInterval(release, 200);
       try {
         for (const step of mix) await take(step, thread);
         await chat.say({ from: "olga", text: `end ${count++}`, thread });
@@ -173,5 +197,14 @@ it.each(PAIRINGS)("stays valid on %s and %s through any mix of events", async (p
     }),
     { numRuns: Number(process.env.EXHAUSTIVE ? 10 : 2), endOnFailure: true },
   );
-  expect(model.requests.some(isSummary)).toBe(true);
+
+  const sent = model.requests.flatMap(({ messages }) => messages.map(({ text }) => text)).join();
+  const reported = ["succeeded", "rejected", "cancelled", "edited"].map(
+    (status) => new RegExp(`report from Sayso\\].{1,50}status\\W+${status}`, "s"),
+  );
+  for (const sign of [...reported, /status\W+planned/, /status\W+skipped/, /summary of the/]) {
+    expect(sign.test(sent), `${sign}`).toBe(true);
+  }
+  const heard = new Set([...answered].map((said) => said.split(" ")[0]));
+  expect(Object.keys(REPLIES).filter((kind) => !heard.has(kind))).toEqual([]);
 });

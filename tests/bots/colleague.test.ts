@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { describe, expect, it } from "vitest";
 import { isExhaustive } from "../support/database.ts";
+import { flagActions, holdUp } from "../support/flags.ts";
 import { gate, PAIRINGS } from "../support/pairings.ts";
 import { APP_YAML, call, edit, eventually, RAISE_TIMEOUT, setUpTeam } from "../support/team.ts";
 
@@ -76,7 +77,7 @@ describe.each(PAIRINGS)("a colleague on %s, with the %s API", (platform, api) =>
     expect(dataIn(last)).toEqual([
       { name: "graph.png", image: true },
       { name: "app.log", content: expect.stringMatching(/^started.*left out.*out of memory$/s) },
-      { name: "core.bin", notRead: expect.stringContaining("UTF-8 text") },
+      { name: "core.bin", notRead: expect.stringContaining("I read text") },
       { name: "away.txt", notRead: expect.stringContaining("not stored with this platform") },
       { name: "orders.CSV", content: "id,total\r\n7,12.50\r\n" },
     ]);
@@ -114,7 +115,8 @@ describe.each(PAIRINGS)("a colleague on %s, with the %s API", (platform, api) =>
   });
 
   it("ends a turn at the word stop, and proposes nothing from it", async () => {
-    const team = await setUp();
+    const { actions, hooks } = flagActions();
+    const team = await setUp({ actions });
     const { chat, model } = team;
     const slow = gate();
     model.respondWith(({ last }) =>
@@ -131,9 +133,20 @@ describe.each(PAIRINGS)("a colleague on %s, with the %s API", (platform, api) =>
     await stop.repeatFourWays();
     await chat.say({ from: "olga", text: "never mind", thread });
     await team.sees("Done.");
-    await team.stop();
-    expect(model.requests).toHaveLength(2);
     expect(await team.auditTypes()).not.toContain("intent.decided");
+
+    // Behind a slow command, the word still ends the turn and is no message for the model.
+    const held = holdUp(hooks, "preview");
+    model.respondWith(() => gate().opened);
+    await chat.say({ from: "omar", text: "/run flags.set flag=beta", thread });
+    await held.reached;
+    await chat.say({ from: "omar", text: "think", thread });
+    await eventually(() => model.requests[2]);
+    await chat.say({ from: "omar", text: "stop", thread });
+    held.release();
+    await team.sees("Stopped, as Omar asked");
+    await team.stop();
+    expect(model.requests).toHaveLength(3);
   });
 
   it("plans with previews only, and gives the model's reason on a real card", async () => {
@@ -141,8 +154,9 @@ describe.each(PAIRINGS)("a colleague on %s, with the %s API", (platform, api) =>
     const { chat, model } = team;
     const remember = call("memory_remember", { key: "team", value: "payments" });
     model.script(RAISE_TIMEOUT, edit("timeout: 60", "timeout: 90"), remember, "That is the plan.");
-    const request = `raise "it --all, don't wait`;
-    const { thread } = await chat.say({ from: "olga", text: `/plan ${request}` });
+    const request = `raise "it --all, don't wait for @Omar`;
+    const typed = request.replace("@Omar", chat.mention("omar"));
+    const { thread } = await chat.say({ from: "olga", text: `: /plan: ${typed}` });
     await team.sees("This was only a plan");
     expect(model.requests[0].last.text.split("\n").at(-1)).toBe(request);
     expect((await team.sees("-timeout: 60\n+timeout: 90")).text).toContain("It needs approval");
@@ -152,10 +166,12 @@ describe.each(PAIRINGS)("a colleague on %s, with the %s API", (platform, api) =>
       [],
     );
 
-    await chat.slash("olga", `plan ${request}`);
+    model.script({ status: 429, code: "insufficient_quota" });
+    await chat.slash("olga", `plan ${typed}`);
     await eventually(() => model.requests[4]);
-    expect(model.requests[4].last.text.split("\n").at(-1)).toBe(request);
-    await team.sees("This was only a plan", (post) => post.thread !== thread);
+    expect(model.requests[4].last.text.split("\n").at(-1)).toMatch(/wait for @omar$/i);
+    const failed = await team.sees("This was only a plan", (post) => post.thread !== thread);
+    expect(failed.text).toContain('say "/plan try again"');
 
     const reasoned = call("files_edit", {
       ...RAISE_TIMEOUT.calls[0].input,

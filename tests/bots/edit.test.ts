@@ -1,5 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { flagActions } from "../support/flags.ts";
+import { PAIRINGS } from "../support/pairings.ts";
 import { call, edit, setUpTeam } from "../support/team.ts";
 
 const SECOND = {
@@ -9,12 +10,13 @@ const SECOND = {
   approvers: { role: "operator", count: 1 },
 };
 
-describe.each(["slack", "discord"])("Edit on %s", (platform) => {
+describe.each(PAIRINGS)("Edit on %s, with the %s API", (platform, api) => {
   it("changes a card's input in a form, and only the version that was last shown runs", async () => {
     const { actions, runs } = flagActions();
     const team = await setUpTeam({
       platform,
       actions,
+      config: () => ({ model: { api } }),
       project: () => ({ policy: { rules: [SECOND] } }),
     });
     const { chat } = team;
@@ -44,6 +46,7 @@ describe.each(["slack", "discord"])("Edit on %s", (platform) => {
     await team.sees("Done.");
     expect(team.read()).toBe("name: checkout\ntimeout: 45\nretries: 3\n");
     expect(card.buttons).not.toContain("Edit");
+    expect(team.model.requests.at(-1).messages.at(-2).text).toMatch(/edited.*Omar.*timeout: 45/);
 
     const flag = await team.ask("olga", call("flags_set", { flag: "beta" }));
     expect(await open("olga", flag)).toEqual({ flag: "beta", percent: "" });

@@ -23,7 +23,9 @@ onEachDatabase("a project", (database) => {
     const team = await setUpTwoProjects({ database, platform, files });
     const { chat, model, json } = team;
     model.script(call("files_read", { path: "notes.txt" }), edit("absent", "CANARY"));
-    const done = await team.ask("olga", edit("checkout", "CANARY"), { text: "add CANARY" });
+    const reasoned = { ...edit("checkout", "CANARY"), text: "It lacks a CANARY." };
+    const done = await team.ask("olga", reasoned, { text: "add CANARY" });
+    expect(done.text).toContain("It lacks a CANARY.");
     model.script("CANARY is in.");
     await chat.click("olga", done, "Approve");
     await team.sees("CANARY is in.");

@@ -72,7 +72,7 @@ describe.skipIf(!hasPostgres)("a crash at a commit of a cycle", () => {
 describe("a crash in the middle of an outside effect", () => {
   const script = fileURLToPath(new URL("../support/ledger-server.mjs", import.meta.url));
 
-  async function crashWhilePaying(env, options = {}) {
+  async function crashWhilePaying(env, options = {}, meanwhile = async () => {}) {
     const team = await setUpTeam({ start: false, ...options });
     const file = join(team.folder, "ledger");
     const ledger = () =>
@@ -83,6 +83,7 @@ describe("a crash in the middle of an outside effect", () => {
     const card = await pay("olga");
     await team.chat.click("olga", card, "Approve");
     await eventually(() => ledger().length === 1);
+    await meanwhile({ team, pay, first });
     first.child.kill("SIGKILL");
     await first.exited;
     if (team.env.DATABASE_URL) await team.hurryRecovery();
@@ -90,9 +91,19 @@ describe("a crash in the middle of an outside effect", () => {
     return { team, card, ledger, pay, second };
   }
 
-  it("is finished without a second run when the target says that it happened", async () => {
-    const { team, card, ledger, second } = await crashWhilePaying({ RECOVER: "1" });
+  it("is finished without a second run when the target says that it happened, as is an edit", async () => {
+    let edited;
+    async function editAnother({ team, pay, first }) {
+      edited = await pay("omar");
+      await team.chat.click("omar", edited, "Edit");
+      await team.chat.submitForm("omar", { to: "slow" });
+      await first.printed(/previewing for ever/);
+    }
+    const crashed = await crashWhilePaying({ RECOVER: "1" }, {}, editAnother);
+    const { team, card, ledger, second } = crashed;
     await team.becomes(card, "Done");
+    await team.becomes(edited, "Pay slow");
+    expect((await team.auditTypes()).filter((type) => type === "proposal.edited")).toHaveLength(1);
     expect(ledger()).toHaveLength(1);
     second.child.kill("SIGTERM");
     expect(await second.exited).toMatchObject({ code: 0 });

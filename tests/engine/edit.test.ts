@@ -147,4 +147,30 @@ describe("an edit", () => {
       "An undo is the exact reverse",
     );
   });
+
+  it("offers Approve on no copy that lacks its whole diff, and ends with its editor's suspension", async () => {
+    const rule = { id: "two", actions: ["files.write"], effect: "approve" };
+    const rules = [{ ...rule, approvers: { role: "operator", count: 2 } }];
+    const team = await setUp({ rules, platform: "discord" });
+    const { chat } = team;
+    const long = "a long line of text\n".repeat(12_000);
+    await team.ask("olga", call("files_write", { path: "new.txt", content: long }));
+    const cardIn = (name) => team.sees("Waiting for approval", ({ channel }) => channel === name);
+    const [card, copy] = [await cardIn("ops"), await cardIn("approvals")];
+    chat.deny("ops", "Attach Files");
+    await team.edit("olga", card, "path=other.txt");
+    await team.becomes(card, "cannot be approved here");
+
+    await team.becomes(copy, `${idOf(card)}-2.diff`);
+    await chat.click("ali", copy, "Approve");
+    await team.becomes(card, "1 of 2 so far");
+    expect(card.buttons).toEqual(["Reject", "Edit", "Cancel"]);
+    await team.edit("olga", card, `content=${"x".repeat(1500)}`);
+    await team.becomes(card, `${idOf(card)}-3.diff`);
+    expect(card.buttons).toContain("Approve");
+
+    await team.edit("omar", card, "content=y");
+    await team.shell(["people", "disable", chat.account("omar")]);
+    await team.becomes(card, "Its editor was suspended.");
+  });
 });

@@ -123,8 +123,8 @@ describe("the versions of a card", () => {
     expect(runs.length).toBeGreaterThan(0);
   });
 
-  it("holds approvals during an edit's preview, and keeps the votes if the edit is refused", async () => {
-    const { propose, change, desk, press, atRest, runs, hooks } = await setUpDesk();
+  it("holds approvals during an edit's preview, and keeps the votes if it is refused or its editor suspended", async () => {
+    const { team, propose, change, desk, press, atRest, runs, hooks } = await setUpDesk();
     const id = await propose(set("beta"));
     await desk.click(press("ada", "approve", id, 1));
     const held = holdUp(hooks, "preview");
@@ -142,6 +142,14 @@ describe("the versions of a card", () => {
     await desk.click(press("omar", "approve", id, 1));
     await atRest(id);
     expect(runs).toEqual(["beta"]);
+
+    const second = await propose(set("gamma"));
+    const again = holdUp(hooks, "preview");
+    await change("omar", { id: second, version: 1 }, { percent: "5" });
+    await again.reached;
+    await desk.setActive(team.chat.account("omar"), false);
+    again.release();
+    expect(await atRest(second)).toMatchObject({ status: "open", version: 1, editors: [] });
   });
 
   it("shows the model's reason as one masked line, until an edit, and lists who is awaited", async () => {

@@ -1,5 +1,6 @@
 // A program on the built library, with an action whose every run leaves a line in ./ledger.
-// RECOVER=1 lets it read the ledger after a crash. HANG=1 makes it never return from a run.
+// RECOVER=1 lets it read the ledger after a crash. HANG=1 makes it never return from a run,
+// nor from the preview of a payment to "slow".
 import { appendFileSync, existsSync, readFileSync } from "node:fs";
 import { defineAction, start, z } from "../../dist/index.js";
 
@@ -11,10 +12,16 @@ const pay = defineAction({
   risk: "write",
   input: z.object({ to: z.string() }),
   idempotent: Boolean(IDEMPOTENT),
-  preview: ({ to }) => ({
-    summary: `Pay ${to}`,
-    changes: [{ target: `payee:${to}`, before: "unpaid", after: "paid" }],
-  }),
+  async preview({ to }) {
+    if (HANG && to === "slow") {
+      console.log("previewing for ever");
+      await new Promise(() => {});
+    }
+    return {
+      summary: `Pay ${to}`,
+      changes: [{ target: `payee:${to}`, before: "unpaid", after: "paid" }],
+    };
+  },
   async run({ to }, { idempotencyKey, checkpoint }) {
     await checkpoint({ to });
     appendFileSync("ledger", `${idempotencyKey}\n`);

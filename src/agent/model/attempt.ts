@@ -1,6 +1,6 @@
 import { askChat } from "./chat.ts";
 import type { Connection } from "./client.ts";
-import { blamesImages, retryAfterOf } from "./complaint.ts";
+import { blamesImages, blamesReasoning, retryAfterOf } from "./complaint.ts";
 import { failureFrom, stalled, timedOut } from "./failure.ts";
 import type { ModelRequest, ModelResult, ModelSettings } from "./model.ts";
 import { askResponses } from "./responses.ts";
@@ -21,6 +21,8 @@ export interface Outcome {
   retryAfter?: number;
   /** If the request held images, they may be why it failed. */
   mayBeImages?: boolean;
+  /** The server will not take back its own earlier reasoning. */
+  isReasoningBad?: boolean;
 }
 
 /** One request, within the time limits. It throws only when the request's signal aborts. */
@@ -57,7 +59,8 @@ export async function attempt(
     const retryAfter = retryAfterOf(error);
     const isPassing = result.fault === "unreachable" || result.fault === "overloaded";
     const mayPass = isPassing && (retryAfter ?? 0) <= LONGEST_RETRY_AFTER;
-    return { result, mayPass, retryAfter, mayBeImages: blamesImages(error) };
+    const blame = { mayBeImages: blamesImages(error), isReasoningBad: blamesReasoning(error) };
+    return { result, mayPass, retryAfter, ...blame };
   } finally {
     clearTimeout(whole);
     clearTimeout(idle);

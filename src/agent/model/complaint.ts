@@ -10,6 +10,7 @@ const NO_SUCH_MODEL =
 const BAD_KEY = /invalid_api_key|API key not valid|valid API key/i;
 const NO_QUOTA =
   /insufficient_quota|billing_hard_limit|billing_not_active|credit balance is too low/i;
+const BAD_REASONING = /encrypted.content|(invalid|corrupted)\W+(thought.)?signature/i;
 const IMAGES = /image|\bvision\b|multi-?modal|mmproj/i;
 
 /** What a server said about an error. */
@@ -74,4 +75,11 @@ export function blamesImages(error: unknown): boolean {
   if (fault === "bad_request" || status === 413) return true;
   const isOtherCause = status === 429 || fault === "out_of_quota" || fault === "too_long";
   return !isOtherCause && IMAGES.test(`${code} ${words}`);
+}
+
+/** As after a change of key: only the account that made encrypted reasoning can read it. */
+export function blamesReasoning(error: unknown): boolean {
+  const complaint = complaintIn(error);
+  if (!complaint || faultOf(complaint) !== "bad_request") return false;
+  return BAD_REASONING.test(`${complaint.code} ${complaint.words}`);
 }

@@ -40,7 +40,9 @@ async function persist(
   let { transcript } = request;
   while (true) {
     const outcome = await attempt({ ...request, transcript }, via.connection, via.settings);
-    const lighter = outcome.mayBeImages && withFewerImages(transcript);
+    const lighter =
+      (outcome.isReasoningBad && withoutReasoning(transcript)) ||
+      (outcome.mayBeImages && withFewerImages(transcript));
     if (lighter) {
       transcript = lighter;
       continue;
@@ -61,6 +63,14 @@ function sourceOf({ client }: Connection, { name }: ModelSettings): string {
 function withRawOnlyFrom(source: string, entry: TranscriptEntry): TranscriptEntry {
   if (entry.role !== "assistant" || entry.raw?.source === source) return entry;
   return { ...entry, raw: undefined };
+}
+
+/** Undefined where there is none to leave out. */
+function withoutReasoning(transcript: TranscriptEntry[]): TranscriptEntry[] | undefined {
+  if (!transcript.some((entry) => entry.role === "assistant" && entry.raw)) return undefined;
+  return transcript.map((entry) =>
+    entry.role === "assistant" ? { ...entry, raw: undefined } : entry,
+  );
 }
 
 /** Keeps conversations that failed together from retrying together. */

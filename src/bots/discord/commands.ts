@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import {
   type APIApplicationCommandInteraction,
+  type APIInteractionDataResolved,
   ApplicationCommandType,
   RESTJSONErrorCodes as Code,
   InteractionResponseType,
@@ -9,6 +10,7 @@ import {
 } from "discord.js";
 import type { Desk } from "../../chat/bot.ts";
 import type { Log } from "../../domain/log.ts";
+import { needsMentionIds } from "../../domain/message.ts";
 import type { Notice } from "../../domain/notice.ts";
 import { type Api, hasCode } from "./api.ts";
 import { quietBody } from "./body.ts";
@@ -18,6 +20,7 @@ import { ACKNOWLEDGE_WITHIN_MS, within } from "./deadline.ts";
 import { createExpiringMap } from "./expiring.ts";
 import { parentOfThread, placeOf } from "./places.ts";
 import { authorOf, followUp, respond, type Webhook } from "./responses.ts";
+import { readable } from "./said.ts";
 import type { DescribeSender } from "./senders.ts";
 import { renderPages } from "./text.ts";
 
@@ -81,7 +84,8 @@ export function createCommands(api: Api, log: Log): Commands {
     invocations.set(replyToken, invocation);
 
     const place = placeOf({ id: channel.id, guild: guild_id, parent: parentOfThread(channel) });
-    const text = commandText(desk.commands, data.options);
+    const typed = commandText(desk.commands, data.options);
+    const text = needsMentionIds(typed) ? typed : withNames(typed, data.resolved);
     const message = { id, place, text, addressed: true, replyToken };
     const recorded = describeSender(authorOf(interaction))
       .then((sender) => desk.receive({ ...message, sender }))
@@ -97,6 +101,14 @@ export function createCommands(api: Api, log: Log): Commands {
   };
 
   return { handle, answer };
+}
+
+/** Discord says whom and what the mentions in a command's options stand for. */
+function withNames(text: string, resolved: APIInteractionDataResolved = {}): string {
+  const { users = {}, members = {}, roles = {}, channels = {} } = resolved;
+  const mentions = Object.values(users).map((user) => ({ ...user, member: members[user.id] }));
+  const nameOf = (id: string) => roles[id]?.name ?? channels[id]?.name ?? undefined;
+  return readable(text, mentions, { self: undefined, nameOf });
 }
 
 async function replaceDeferral(api: Api, { application_id, token }: Webhook, content: string) {

@@ -1,4 +1,4 @@
-import type { IncomingMessage } from "../../domain/message.ts";
+import { type IncomingMessage, needsMentionIds } from "../../domain/message.ts";
 import { oneLine } from "../../domain/text.ts";
 import type { Gateway } from "./gateway.ts";
 import { placeOf } from "./places.ts";
@@ -24,11 +24,11 @@ export async function toIncoming(
   const parent = guild ? await gateway.parentOf(channel) : undefined;
   if (!addressed && !parent) return undefined;
 
-  const mention = new RegExp(`<@(?:!?${user}${role ? `|&${role}` : ""})> ?`, "g");
-  const typed = message.content.replace(mention, "").trim();
+  const mention = `<@(?:!?${user}${role ? `|&${role}` : ""})>`;
+  const address = new RegExp(`^\\s*${mention} ?[:,](?=\\s|/)|${mention} ?`, "g");
+  const typed = message.content.replace(address, "").trim();
   const names = { self: user, nameOf: gateway.nameOf };
-  // A command finds a person by the id in their mention.
-  const text = typed.startsWith("/") ? typed : readable(typed, mentions, names);
+  const text = needsMentionIds(typed) ? typed : readable(typed, mentions, names);
   const uploads = uploadsOf(message);
   // A sticker says nothing to answer.
   if (!addressed && text === "" && uploads.length === 0) return undefined;

@@ -1,7 +1,7 @@
+import { needsMentionIds } from "../../domain/message.ts";
+
 const TOKEN = /<([^<>|]+)(?:\|([^<>]*))?>/g;
 const CROWD = /^!(here|channel|everyone|subteam\^.*)$/;
-/** What follows `/plan` is for the model, and so is a message that opens with a path. */
-const COMMAND = /^\s*\/(?!plan(\s|$)|[^\s/]+\/)/i;
 
 /** Names by what they stand for, such as `@U123` or `#C123`. */
 export type Names = ReadonlyMap<string, string>;
@@ -39,9 +39,9 @@ export function othersIn(text: string, ownUsers: string[]): string[] | undefined
 export function typedText(text: string, botUser: string, names: Names = new Map()): string {
   const mention = mentionOf(botUser);
   const unaddressed = text
-    .replace(new RegExp(`^\\s*${mention}[:,]?`), "")
+    .replace(new RegExp(`^\\s*${mention}([:,]| [:,](?=[\\s/]))?`), "")
     .replace(new RegExp(` ?${mention}`, "g"), "");
-  if (!COMMAND.test(unaddressed)) return readableText(unaddressed, names);
+  if (!needsMentionIds(unaddressed)) return readableText(unaddressed, names);
   return decode(unaddressed, (target, label) =>
     target.startsWith("@") ? `<${target}>` : typedToken(target, label),
   );

@@ -34,7 +34,8 @@ export function createScreen(output: Output): Screen {
     if (!asks) unanswered.delete(card.proposal);
     else if (isNew) unanswered.set(card.proposal, card);
     if (!asks) open.delete(card.proposal);
-    else if (isNew || open.has(card.proposal)) open.set(card.proposal, card);
+    else if (isNew || open.get(card.proposal)?.version === card.version)
+      open.set(card.proposal, card);
     if (card.tone === "bad") failed = true;
 
     const state = JSON.stringify(card);

@@ -206,3 +206,19 @@ it("builds a response from its deltas when the last event has no output", async 
   const calls = [{ name: "files_read", arguments: '{"a":1}' }];
   expect(await entryAfter()).toMatchObject({ text: "Looking.", calls });
 });
+
+it("asks again without earlier reasoning that the server can no longer read", async () => {
+  const sealed = { type: "reasoning", id: "rs_1", summary: [], encrypted_content: "sealed" };
+  const said = {
+    type: "message",
+    role: "assistant",
+    content: [{ type: "output_text", text: "Hi." }],
+  };
+  const events = [{ type: "response.completed", response: { output: [sealed, said] } }];
+  const unreadable = { status: 400, code: "invalid_encrypted_content" };
+  const { server, entryAfter } = await session("responses", { events }, unreadable, "Again.");
+  const transcript = [hello, await entryAfter(), hello];
+  expect(await entryAfter(transcript)).toMatchObject({ text: "Again." });
+  const holdsIt = server.requests.map(({ body }) => JSON.stringify(body).includes("sealed"));
+  expect(holdsIt).toEqual([false, true, false]);
+});

@@ -132,7 +132,14 @@ test("a reply that is only a file or a forwarded message is passed on", async ()
   });
   const forwarded = { is_msg_unfurl: true, ts: "1.0", author_name: "Ben", text: "a &lt; b" };
   const reply = { type: "message", user: "U0ANA", channel: "C0OPS", ts: "2.2", thread_ts: "1.1" };
-  await slack.sendEvent({ ...reply, attachments: [forwarded], files: [{ id: "F1" }] });
+  const ours = messages[0]?.uploads?.[0]?.url ?? "";
+  const files = [
+    { id: "F1" },
+    { mode: "external", url_private: ours },
+    { url_private: new URL("/api/auth.test", ours).href },
+    { url_private: new URL("/%41pi/auth.test", ours).href },
+  ];
+  await slack.sendEvent({ ...reply, attachments: [forwarded], files });
 
   expect(messages[1]?.quotes).toMatchObject({ name: "Ben", text: "a < b" });
   const uploads = messages.flatMap((message) => message.uploads ?? []);
@@ -142,11 +149,11 @@ test("a reply that is only a file or a forwarded message is passed on", async ()
   expect(await Promise.all(uploads.map((upload) => bot.download(upload, limits)))).toEqual([
     { bytes: Buffer.from("a,b") },
     notOurs,
-    notOurs,
+    ...files.map(() => notOurs),
   ]);
 });
 
 test("the token is for Slack's own hosts", () => {
   const { origins } = fileHostOf({ botToken: "xoxb-a" });
-  expect(origins).toEqual(["https://slack.com", "https://files.slack.com"]);
+  expect(origins).toEqual(["https://files.slack.com"]);
 });

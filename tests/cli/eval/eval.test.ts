@@ -181,6 +181,7 @@ describe("sayso eval", () => {
     expect(stdout).toMatch(/Expected files\.edit .*\n +Called .*"90".*\n +Replied +Done⟨U\+001B⟩/);
     expect(stdout).toContain("on ours: 1 passed, 1 failed, 1 error. Tokens: 200 in, 40 out.");
     expect(code).toBe(1);
+    expect(model.requests.map(({ body }) => body.model)).toEqual(["ours", "ours", "ours"]);
     expect(readdirSync(cwd, { recursive: true })).toEqual(before);
     expect(readFileSync(join(cwd, "workspace/app.yaml"), "utf8")).toBe(APP_YAML);
   });

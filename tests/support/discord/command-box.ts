@@ -40,7 +40,10 @@ export function createCommandBox({ world, registered, send, table }: Setting) {
 
   function occasion(person: string, options: Filled[], where = "ops") {
     const channel = world.channels.get(where) ?? world.named(where);
-    return { person, channel, data: { id: BOT.id, type: 1, name: "sayso", options } };
+    const typed = JSON.stringify(options);
+    const named = [...world.people.values()].filter(({ id }) => typed.includes(`<@${id}>`));
+    const resolved = { users: Object.fromEntries(named.map((user) => [user.id, user])) };
+    return { person, channel, data: { id: BOT.id, type: 1, name: "sayso", options, resolved } };
   }
 
   /** Sends these options whatever is registered, as a client with an older copy would. */
