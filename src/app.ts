@@ -1,3 +1,6 @@
+import { metricsRoutes } from "./http/metrics.ts";
+import { watchForIncidents } from "./monitor/alerts.ts";
+import { createMonitor } from "./monitor/monitor.ts";
 import type { RequestListener } from "node:http";
 import { sql } from "kysely";
 import { openCore } from "./app/core.ts";
@@ -26,6 +29,8 @@ export interface StartOptions {
   logTo?: NodeJS.WritableStream;
   /** The clock that cards expire by. */
   now?: () => Date;
+  /** How often to look for something to alert the admins of. The default is a minute. */
+  alertCheckMs?: number;
 }
 
 export interface Sayso {
@@ -39,25 +44,30 @@ export interface Sayso {
 export async function start(options: StartOptions = {}): Promise<Sayso> {
   const settings = loadSettings(options.config, options.env);
   const { env } = settings;
-  const log = createLog(env.LOG_LEVEL, options.logTo ?? process.stdout);
+  const metrics = (await import("./monitor/metrics.ts")).createMetrics();
+  const lines = createLog(env.LOG_LEVEL, options.logTo ?? process.stdout);
+  const monitor = createMonitor(lines, { observe: metrics.observe });
+  const { log } = monitor;
   const announce = (message: string) => log.info({}, message);
   const bots = await createBots(env, log);
   const teardown = createTeardown(log);
 
   try {
     const { actions, now } = options;
-    const core = await openCore(settings, { log, announce, teardown, bots, actions, now });
+    const core = await openCore(settings, { log, monitor, announce, teardown, bots, actions, now });
     const api = createApi(core);
     teardown.add(api.close);
     let isServing = false;
     const http = await startHttp({
       host: env.HOST,
       port: env.PORT,
+      log,
       slackEvents: bots.find(({ platform }) => platform === "slack")?.handleRequest,
       routes: [
         oidcRoutes(core.sso),
         hookRoutes({ engine: core.engine, vault: core.sso.vault }),
         api.routes,
+        metricsRoutes(env, () => metrics.scrape(core)),
       ],
       readiness: async () => ({
         serving: isServing,
@@ -75,6 +85,7 @@ export async function start(options: StartOptions = {}): Promise<Sayso> {
       await bot.start(desk);
     }
     await core.serve();
+    teardown.add(watchForIncidents(core.engine, core.projects, options.alertCheckMs));
     isServing = true;
     teardown.add(() => {
       isServing = false;

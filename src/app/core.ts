@@ -1,3 +1,4 @@
+import { createMonitor, type ProcessMonitor } from "../monitor/monitor.ts";
 import { createCatalog } from "../actions/catalog.ts";
 import { type Agent, turnHandler } from "../agent/turn.ts";
 import { automationFamily } from "../automation/family.ts";
@@ -32,6 +33,8 @@ import type { Teardown } from "./teardown.ts";
 
 export interface CoreOptions extends Voice {
   teardown: Teardown;
+  /** A server's own, whose log is then `log`. */
+  monitor?: ProcessMonitor;
   bots?: Bot[];
   actions?: Action[];
   now?: () => Date;
@@ -48,10 +51,14 @@ export interface Core extends Services {
 /** Opens the database and wires up everything that needs no network of its own. */
 export async function openCore(settings: Settings, options: CoreOptions): Promise<Core> {
   const { env, dataFolder } = settings;
-  const { log, teardown, bots = [], actions = [], now = () => new Date() } = options;
-  const connectModel = await modelConnector(settings, log);
+  const { monitor = createMonitor(options.log, { level: "info" }) } = options;
+  const { log } = monitor;
+  monitor.hide(settings.config.secrets);
+  const { teardown, bots = [], actions = [], now = () => new Date() } = options;
+  const connectModel = await modelConnector(settings, log, monitor);
   const store = await openDatabase(settings, options);
   teardown.add(() => store.close());
+  teardown.add(monitor.open(store.db));
   const isEmbedded = store.backend.kind === "embedded";
   const vault = createVault(
     env.SAYSO_SECRET ?? (isEmbedded ? folderSecret(dataFolder) : undefined),
@@ -82,7 +89,7 @@ export async function openCore(settings: Settings, options: CoreOptions): Promis
 
   const jobs = await startJobs(store, log);
   teardown.add(() => jobs.stop());
-  const engine: Engine = { store, jobs, log, now, snapshot: (name) => current.snapshots.get(name) };
+  const engine: Engine = { store, jobs, log, monitor, now, snapshot: (name) => current.snapshots.get(name) };
   const sso = createSso({ engine, vault, env, config: () => current.config });
   const { variables } = settings;
   const services: Services = {
@@ -95,6 +102,7 @@ export async function openCore(settings: Settings, options: CoreOptions): Promis
     modelName: (project) => current.models.nameFor(project),
   };
   const reloader = await followConfig(engine, settings, (config) => {
+    monitor.hide(config.secrets);
     const next = configure(config);
     return () => {
       current = next;
@@ -122,7 +130,7 @@ export async function openCore(settings: Settings, options: CoreOptions): Promis
   };
   const project = (name: string) => engine.snapshot(name)?.project;
   for (const bot of bots) {
-    handlers[`deliver-${bot.platform}`] = deliveryHandler({ store, bot, log, project });
+    handlers[`deliver-${bot.platform}`] = deliveryHandler({ store, bot, log, monitor, project });
   }
   jobs.handle(handlers);
 

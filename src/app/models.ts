@@ -1,3 +1,4 @@
+import type { Monitor } from "../domain/monitor.ts";
 import { withFallback } from "../agent/model/fallback.ts";
 import { type Model, type ModelSettings, USUAL_HISTORY_TOKENS } from "../agent/model/model.ts";
 import type { Config } from "../config/config.ts";
@@ -15,34 +16,49 @@ export interface Models {
 const loadClient = () => import("../agent/model/connect.ts");
 
 /** The model's client is slow to load, so a process without a model does not load it. */
-export async function modelConnector({ config, env }: Settings, log?: Log) {
+export async function modelConnector({ config, env }: Settings, log?: Log, monitor?: Monitor) {
   if (config.projects.some(({ name }) => modelSettings(config, env, name))) await loadClient();
 
   return (latest: Config): Models => ({
     modelFor(project, name) {
       const choice = modelSettings(latest, env, project);
-      return choice && modelOf({ ...choice, name: name ?? choice.name }, project, log);
+      return choice && modelOf({ ...choice, name: name ?? choice.name }, { project, log, monitor });
     },
     nameFor: (project) => modelSettings(latest, env, project)?.name,
   });
 }
 
-function modelOf({ fallback, ...first }: ModelChoice, project: string, log?: Log): Model {
-  if (!fallback) return connectLate(first);
-  return withFallback(connectLate(first), connectLate(fallback), ({ fault, fix }) => {
+interface User {
+  project: string;
+  log?: Log;
+  monitor?: Monitor;
+}
+
+function modelOf({ fallback, ...first }: ModelChoice, user: User): Model {
+  const { project, log } = user;
+  if (!fallback) return connectLate(first, user);
+  return withFallback(connectLate(first, user), connectLate(fallback, user), ({ fault, fix }) => {
     // The failure's message is left out, since a server's words may quote the conversation.
     const facts = { project, model: first.name, fallback: fallback.name, fault, fix };
     log?.warn(facts, "the model failed, so its fallback is used");
   });
 }
 
-function connectLate(settings: ModelSettings): Model {
+function connectLate(settings: ModelSettings, { project, monitor }: User): Model {
   let model: Model | undefined;
   return {
     historyTokens: settings.historyTokens ?? USUAL_HISTORY_TOKENS,
     async respond(request) {
       model ??= (await loadClient()).connectModel(settings);
-      return model.respond(request);
+      const began = performance.now();
+      const result = await model.respond(request);
+      const seconds = (performance.now() - began) / 1000;
+      const ending =
+        result.kind === "failed"
+          ? { result: result.fault }
+          : { result: result.kind, usage: result.usage };
+      monitor?.observe({ kind: "model", project, model: settings.name, seconds, ...ending });
+      return result;
     },
   };
 }

@@ -1,6 +1,7 @@
+import type { Monitor } from "../domain/monitor.ts";
 import type { Updateable } from "kysely";
 import { messageOf } from "../domain/errors.ts";
-import { type Log, withRequestId } from "../domain/log.ts";
+import { type Log, noteForLog, withRequestId } from "../domain/log.ts";
 import type { Project } from "../domain/project.ts";
 import type { Handler, Lease } from "../jobs/job.ts";
 import type { Db, Schema } from "../store/schema.ts";
@@ -17,6 +18,7 @@ export interface Courier {
   store: Store;
   bot: Bot;
   log: Log;
+  monitor: Monitor;
   project(name: string): Project | undefined;
 }
 
@@ -36,6 +38,7 @@ export function deliveryHandler(courier: Courier): Handler {
       if (row.not_before && row.not_before > new Date()) return { againAt: row.not_before };
 
       await withRequestId(row.request_id, async () => {
+        noteForLog({ ...row.log_context, project: row.project, stage: "deliver" });
         try {
           await deliver(courier, row, lease);
         } catch (error) {
@@ -75,7 +78,7 @@ async function handleFault(
 ): Promise<void> {
   const { fault } = error;
   const cause = messageOf(error);
-  const fields = { project: row.project, place: row.place_key, cause };
+  const fields = { project: row.project, place: row.place_key, err: error };
 
   if (fault.kind === "temporary") {
     courier.log.warn(fields, "a post will be tried again");
@@ -86,11 +89,12 @@ async function handleFault(
     courier.log.info(fields, "posting a diff as text");
     return lease.transact(({ db }) => update(db, row, { without_upload: true, tried_at: null }));
   }
-  courier.log.error(fields, "a post was refused for good");
   await lease.transact(async (tx) => {
     await update(tx.db, row, { status: "parked", error: cause });
     await reportParked(tx, row, { cause, project: courier.project(row.project) });
   });
+  const summary = `a post to ${row.place_key} was refused for good`;
+  courier.monitor.failed({ kind: "post", summary, detail: cause });
 }
 
 function nextTry(row: OutboxRow, fault: DeliveryFault & { kind: "temporary" }): Date {

@@ -1,10 +1,10 @@
 import { newId } from "../domain/ids.ts";
-import { currentRequestId } from "../domain/log.ts";
+import { currentLogContext, currentRequestId } from "../domain/log.ts";
 import { type Place, placeKey } from "../domain/message.ts";
 import type { Notice } from "../domain/notice.ts";
 import type { Post } from "../domain/post.ts";
 import type { Tx } from "../jobs/job.ts";
-import { json } from "../store/documents.ts";
+import { json, jsonOrNull } from "../store/documents.ts";
 
 export interface Destination {
   project: string;
@@ -27,6 +27,7 @@ export async function post(tx: Tx, to: Destination, content: Post): Promise<void
       live: "id" in content ? content.id : null,
       account: to.account,
       request_id: currentRequestId() ?? newId(12),
+      log_context: jsonOrNull(currentLogContext()),
     })
     .execute();
   const { platform } = to.place;

@@ -1,3 +1,4 @@
+import { errorIdLine } from "../domain/monitor.ts";
 import { channelPlace, directPlace, placeKey } from "../domain/message.ts";
 import type { Line } from "../domain/notice.ts";
 import type { Project } from "../domain/project.ts";
@@ -26,7 +27,7 @@ export async function reportParked(
   });
   // Or each later revision would be refused and reported too.
   if (row.post.kind === "revision") await saveLiveReference(tx.db, row.post.id, null);
-  const problem: Line = ["I could not post in ", { code: where }, `. ${cause}`];
+  const problem: Line = ["I could not post in ", { code: where }, `. ${cause} `, ...errorIdLine()];
 
   if (project?.adminChannel && project.adminChannel !== where) {
     await postNotice(tx, { project: row.project, place: channelPlace(project.adminChannel) }, [

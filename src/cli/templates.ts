@@ -117,6 +117,7 @@ SAYSO_SECRET=
 # PORT=3000
 # PUBLIC_URL=https://sayso.example.com
 # LOG_LEVEL=info
+# METRICS_TOKEN=
 `;
 
 export const SAMPLE_FILES = {

@@ -1,8 +1,9 @@
+import { internalErrorText } from "../domain/monitor.ts";
 import type { Bot } from "../chat/bot.ts";
 import { type Conversation, loadConversation } from "../chat/conversations.ts";
 import { drainInbox, type InboxRow, markHandled } from "../chat/inbox.ts";
 import { post, postNotice } from "../chat/outbox.ts";
-import { currentRequestId } from "../domain/log.ts";
+import { noteForLog } from "../domain/log.ts";
 import { directPlace } from "../domain/message.ts";
 import type { Notice } from "../domain/notice.ts";
 import type { Handler, Lease, Tx } from "../jobs/job.ts";
@@ -24,6 +25,7 @@ export function commandHandler(services: Services, bots: Bot[]): Handler {
     const { store } = services.engine;
     const conversation = await loadConversation(store.db, id);
     return drainInbox(store, { conversation: id, queue: "command" }, async (row) => {
+      noteForLog({ project: conversation.project, conversation: id, stage: "command" });
       const whisper = await answer(services, { conversation, row, lease });
       const { message } = row.item;
       const bot = bots.find(({ platform }) => platform === message.place.platform);
@@ -55,7 +57,7 @@ async function answer(services: Services, task: Task): Promise<Notice | undefine
   } catch (err) {
     if (lease.signal.aborted || lease.failures < MOST_RETRIES) throw err;
     services.engine.log.error({ err }, "gave up on a command");
-    const message = `Something went wrong inside Sayso. The log has it under request ${currentRequestId()}.`;
+    const message = internalErrorText();
     return commit(task, async (tx) => {
       if (item.kind === "edit") return abandonForm(services.engine, tx, { item, why: message });
       return { ...failure(message), private: true };

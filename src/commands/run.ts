@@ -1,3 +1,4 @@
+import { errorIdLine } from "../domain/monitor.ts";
 import { post } from "../chat/outbox.ts";
 import type { Call } from "../domain/action.ts";
 import { toJson } from "../domain/json.ts";
@@ -53,6 +54,7 @@ export async function propose(invocation: Invocation, call: Call): Promise<Commi
       };
     }
     const notice: Notice = [[revealInvisible(`${intent.action} did not run. ${intent.error}`)]];
+    if (status === "failed") notice.push(errorIdLine());
     const info = snapshot.runner.actions.find(({ name }) => name === call.action);
     if (info && intent.malformed) {
       notice.push(["Usage: ", { code: `run ${info.name} ${describeInput(info.schema)}` }]);

@@ -1,3 +1,4 @@
+import { errors } from "./errors.ts";
 import { auditHead, auditVerify } from "./audit/chain.ts";
 import { auditLog } from "./audit/log.ts";
 import { auditReport } from "./audit/report.ts";
@@ -136,6 +137,7 @@ export const COMMANDS: readonly Command[] = [
 
   // Discord has room for 24 first words. Those after them go by `/sayso other`.
   edit,
+  errors,
   tokensList,
   tokensCreate,
   tokensRevoke,

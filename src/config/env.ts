@@ -28,6 +28,10 @@ const envSchema = z.object({
     .string()
     .min(32, "must be 32 characters or more, such as `openssl rand -hex 32` gives")
     .optional(),
+  METRICS_TOKEN: z
+    .string()
+    .regex(/^[!-~]{16,}$/, "must be 16 characters or more with no space, such as `openssl rand -hex 32` gives")
+    .optional(),
   HOST: z.string().default("127.0.0.1"),
   PORT: z.coerce
     .number(portError)
@@ -72,7 +76,7 @@ function findProblem(name: string, value: string, line: string): string | undefi
 export function nearMisses(variables: Variables): [given: string, meant: string][] {
   const unset = Object.keys(envSchema.shape).filter((name) => !variables[name]);
   return Object.keys(variables).flatMap((name): [string, string][] => {
-    const isRelated = /^(slack|discord|openai|database|sayso)_/i.test(name);
+    const isRelated = /^(slack|discord|openai|database|sayso|metrics)_/i.test(name);
     const meant = isRelated && !(name in envSchema.shape) && nearest(name, unset);
     return meant && variables[name] ? [[name, meant]] : [];
   });

@@ -7,6 +7,7 @@ export type ErrorCode =
   | "database_unreachable"
   | "database_locked"
   | "database_too_new"
+  | "interrupted"
   | "port_unavailable"
   | "bad_secret";
 

@@ -1,10 +1,14 @@
+import type { Mask } from "./secrets.ts";
 import { AsyncLocalStorage } from "node:async_hooks";
 import { newId } from "./ids.ts";
 
 type LogMethod = (fields: object, message: string) => void;
 
 /** Message text and secrets never go into `fields`. An error goes under `err`. */
-export type Log = Record<"debug" | "info" | "warn" | "error", LogMethod>;
+export interface Log extends Record<"debug" | "info" | "warn" | "error", LogMethod> {
+  /** Passes every later line through this mask. */
+  hide?(mask: Mask): void;
+}
 
 /** Where in the work a log line was written. */
 export interface LogContext {
@@ -18,9 +22,20 @@ export interface LogContext {
 
 const context = new AsyncLocalStorage<LogContext>();
 
+/** Where each error left its request, since whoever logs it may stand outside that. */
+const thrownIn = new WeakMap<object, LogContext>();
+
 /** Every log line, audit event and post made inside `work` carries this request id. */
 export function withRequestId<T>(id: string, work: () => T): T {
-  return context.run({ requestId: id }, work);
+  const store = { requestId: id };
+  const result = context.run(store, work);
+  if (!(result instanceof Promise)) return result;
+  const traced = result.catch((error) => {
+    if (error instanceof Error && !thrownIn.has(error)) thrownIn.set(error, { ...store });
+    throw error;
+  });
+  // It settles just as the promise that `work` gave.
+  return traced as T;
 }
 
 export function withNewRequestId<T>(work: () => T): T {
@@ -36,6 +51,7 @@ export function noteForLog(fields: Omit<LogContext, "requestId">): void {
   Object.assign(context.getStore() ?? {}, fields);
 }
 
-export function currentLogContext(): LogContext | undefined {
-  return context.getStore();
+/** Given an error that has ended a request, where that request then stood. */
+export function currentLogContext(error?: unknown): LogContext | undefined {
+  return (error instanceof Error && thrownIn.get(error)) || context.getStore();
 }

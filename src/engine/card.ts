@@ -1,3 +1,4 @@
+import { errorIdLine } from "../domain/monitor.ts";
 import { DEFAULT_AGENT } from "../domain/agent.ts";
 import { type Button, type Card, diffFileName } from "../domain/card.ts";
 import { DEFAULT_RULE, describeReasons } from "../domain/decision.ts";
@@ -115,8 +116,9 @@ function whereDiffIs(proposal: Proposal): Line {
   ];
 }
 
-function noteOf({ note }: Proposal): Line[] {
-  return note ? [[oneLine(note, 350)]] : [];
+function noteOf({ note, status, requestId }: Proposal): Line[] {
+  const id = status === "failed" || status === "unknown" ? [errorIdLine(requestId)] : [];
+  return note ? [[oneLine(note, 350)], ...id] : id;
 }
 
 function buttonsOf(proposal: Proposal): Button[] {

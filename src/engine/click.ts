@@ -1,3 +1,4 @@
+import { noteProposal } from "./observe.ts";
 import type { Click, RefusedClick } from "../chat/bot.ts";
 import { BUTTON_LABELS, type Press } from "../domain/card.ts";
 import { withRequestId } from "../domain/log.ts";
@@ -42,6 +43,7 @@ export async function ifPressCounts<T>(
     locked.proposal = await loadProposal(tx.db, press.proposal);
   }
   const { proposal } = locked;
+  noteProposal(proposal, "vote");
   const project = engine.snapshot(proposal.project)?.project;
   const actor = await loadActor(tx.db, project, account);
   if (!project) return refuse(locked, { press, actor }, "This card's project no longer exists.");

@@ -1,3 +1,4 @@
+import { noteForLog } from "../domain/log.ts";
 import { setTimeout as sleep } from "node:timers/promises";
 import { CompiledQuery } from "kysely";
 import { post } from "../chat/outbox.ts";
@@ -19,6 +20,7 @@ const PAUSES_TO_RECORD_MS = [100, 500, 2000, 4000];
 export async function runStep(run: Run, batch: Batch, { isRepeat = false } = {}): Promise<void> {
   const { snapshot } = run;
   const [step] = batch;
+  noteForLog({ intent: step.id, stage: "run" });
   if (!snapshot) throw new Error("A step cannot run without its project.");
   const info = snapshot.runner.actions.find(({ name }) => name === step.action);
   const commits = info?.commits && !step.preview.answers;

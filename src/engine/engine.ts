@@ -1,3 +1,4 @@
+import type { Monitor } from "../domain/monitor.ts";
 import type { Log } from "../domain/log.ts";
 import type { Snapshot } from "../domain/runner.ts";
 import type { Jobs } from "../jobs/jobs.ts";
@@ -11,6 +12,7 @@ export interface Engine {
   store: Store;
   jobs: Jobs;
   log: Log;
+  monitor: Monitor;
   now(): Date;
   /** The project as it is configured at this moment, if it still is. */
   snapshot(project: string): Snapshot | undefined;

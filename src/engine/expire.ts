@@ -1,3 +1,4 @@
+import { noteProposal } from "./observe.ts";
 import { withRequestId } from "../domain/log.ts";
 import type { Handler } from "../jobs/job.ts";
 import type { Engine } from "./engine.ts";
@@ -14,6 +15,7 @@ export function expiryHandler(engine: Engine): Handler {
       const locked = { engine, tx, proposal };
       const project = engine.snapshot(proposal.project)?.project;
       return withRequestId(proposal.requestId, async () => {
+        noteProposal(proposal, "expire");
         if (await expireIfDue(locked)) return undefined;
         return { againAt: project ? await nudgeIfDue(locked, project) : proposal.expiresAt };
       });

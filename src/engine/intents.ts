@@ -1,3 +1,4 @@
+import { observeIntent } from "./observe.ts";
 import { isDeepStrictEqual } from "node:util";
 import { newId } from "../domain/ids.ts";
 import { currentRequestId } from "../domain/log.ts";
@@ -62,9 +63,7 @@ export async function insertIntents(
     })),
   );
   await audit(tx.db, ...events);
-  for (const { id, action, status } of intents) {
-    engine.log.info({ project, intent: id, action, status }, "decided an intent");
-  }
+  for (const intent of intents) tx.afterCommit(() => observeIntent(engine, snapshot, intent));
 }
 
 /** An input can be megabytes long, so it is not stored twice. The state has its own history. */

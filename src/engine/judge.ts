@@ -1,3 +1,4 @@
+import { noteForLog } from "../domain/log.ts";
 import type { Attachment, Call, Risk } from "../domain/action.ts";
 import { type Decision, denial, describeReasons, type Reason } from "../domain/decision.ts";
 import type { Diff } from "../domain/diff.ts";
@@ -89,6 +90,7 @@ export async function judge(
     summary: action,
   };
 
+  noteForLog({ intent: draft.id, stage: "decide" });
   if (!info) {
     const names = runner.actions.map(({ name }) => name);
     const error = `There is no action "${action}".${didYouMean(action, names)}`;
@@ -119,6 +121,7 @@ export async function judge(
   const limited = await hearing.admit(useOf(draft));
   if (limited) return denied(draft, denial(project.policy.id, limited));
 
+  noteForLog({ stage: "preview" });
   const invocation = invocationOf(hearing, draft);
   const result = await runner.preview(invocation, earlier, hearing.signal);
   if (result.kind !== "previewed" && result.kind !== "answered") {

@@ -1,3 +1,4 @@
+import { errorIdText } from "../domain/monitor.ts";
 import { DEFAULT_RULE, denial, type Reason } from "../domain/decision.ts";
 import { newId } from "../domain/ids.ts";
 import type { Origin, Waiter } from "../domain/intent.ts";
@@ -182,6 +183,9 @@ export function whyUnchanged({ intents, snapshot }: Prepared): string | undefine
     (intent): intent is Refused =>
       intent.decision?.effect === "deny" || (isRefusedChange(intent) && intent.risk !== undefined),
   );
+  if (refused?.status === "failed") {
+    return `${refused.action} did not run. ${oneLine(refused.error, 350)} ${errorIdText()}`;
+  }
   if (refused) return `${refused.action} did not run. ${refused.error}`;
   const needless = intents.find((intent) => intent.status === "succeeded" && asksChange(intent));
   return needless && `${needless.action} had nothing to change.`;

@@ -1,3 +1,4 @@
+import { noteProposal } from "./observe.ts";
 import { withRequestId } from "../domain/log.ts";
 import type { Handler, Lease } from "../jobs/job.ts";
 import { recoverStep, runStep } from "./effect.ts";
@@ -33,6 +34,7 @@ async function advance(
   proposal: Proposal,
   { lease, isFirst }: { lease: Lease; isFirst: boolean },
 ): Promise<"blocked" | "held" | undefined> {
+  noteProposal(proposal, "check");
   const run = await loadRun(engine, proposal, lease);
   const next = nextBatch(run);
   if (next[0].status === "running") {

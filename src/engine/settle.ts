@@ -1,3 +1,4 @@
+import { observeEnding, observeFailure } from "./observe.ts";
 import { postCopy, updateCard } from "../chat/cards.ts";
 import { type Destination, postNotice } from "../chat/outbox.ts";
 import { type Ending, INTENT_MOVES, type IntentStatus } from "../domain/intent.ts";
@@ -64,6 +65,7 @@ export async function moveStep({ engine, tx, proposal }: Locked, step: StoredSte
     payload: { summary: `${action}: ${error ?? step.summary}`, action, error, policy },
   });
   engine.log.info({ project, intent: step.id, action, status }, "an intent moved on");
+  if (!starts && status !== "waiting") observeEnding({ engine, tx, proposal }, step, status);
 }
 
 export interface Settlement {
@@ -104,6 +106,7 @@ export async function settle(locked: Locked, settlement: Settlement): Promise<vo
   if (status !== "unknown") await releaseResources(tx, proposal.id);
 
   const settled = await refreshCard(locked);
+  if (current.status === "approved") observeFailure({ ...locked, proposal: settled });
   const { project, place, requester } = settled;
   const to = { project, account: requester.account };
   if (place && settled.requirements.length === 0) {

@@ -1,6 +1,6 @@
 import { createCard, postCopy } from "../chat/cards.ts";
 import { newId } from "../domain/ids.ts";
-import { currentRequestId } from "../domain/log.ts";
+import { currentRequestId, noteForLog } from "../domain/log.ts";
 import { placeKey } from "../domain/message.ts";
 import type { Tx } from "../jobs/job.ts";
 import { jsonOrNull } from "../store/documents.ts";
@@ -27,6 +27,7 @@ export async function submit(
 ): Promise<Submitted | undefined> {
   const { snapshot, requester, proposed } = prepared;
   const project = snapshot.project.name;
+  noteForLog({ project, stage: "submit" });
   if (!proposed) return void (await insertIntents(engine, tx, prepared));
 
   const id = newId(10);

@@ -62,6 +62,15 @@ export async function usageToday(db: Db, project: Project, now: Date): Promise<U
   };
 }
 
+/** Only the budgets, which costs nothing in a project that has none. */
+export async function budgetsToday(db: Db, project: Project, now: Date): Promise<Budget[]> {
+  const { limits } = project.policy;
+  if (!limits.some((limit) => BUDGETS.some(({ name }) => limit[name] !== undefined))) return [];
+  const day = dayOf(now, project.timezone);
+  const rows = await spendingSince(db, project.name, day.start);
+  return limits.flatMap((limit) => budgetsOf(limit, rows, { now, day }));
+}
+
 interface Row extends Spent {
   account: string;
   person: string;

@@ -1,3 +1,4 @@
+import { observeApproval } from "./observe.ts";
 import type { Click, ClickAnswer } from "../chat/bot.ts";
 import { postNotice } from "../chat/outbox.ts";
 import { ALLOW_FOR_MS, REASON_LIMIT } from "../domain/card.ts";
@@ -51,6 +52,7 @@ async function approve(locked: Locked, { actor, ballot }: Clicked): Promise<void
     const { id } = proposal;
     await tx.db.updateTable("proposals").set({ status: "approved" }).where("id", "=", id).execute();
     await tx.handOn({ queue: "run", key: id });
+    observeApproval(locked);
   }
   await refreshCard(locked);
 }

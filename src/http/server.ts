@@ -1,12 +1,15 @@
+import type { Log } from "../domain/log.ts";
 import { once } from "node:events";
 import { createServer, type RequestListener, type Server } from "node:http";
 import { getRequestListener } from "@hono/node-server";
 import { Hono } from "hono";
+import { HTTPException } from "hono/http-exception";
 import { messageOf, SaysoError } from "../domain/errors.ts";
 
 export interface HttpOptions {
   host: string;
   port: number;
+  log: Log;
   /** Whether each part that Sayso needs is connected, by name. */
   readiness(): Promise<Record<string, boolean>>;
   /** Takes `/slack/events` untouched, since its signature covers the raw body. */
@@ -23,6 +26,12 @@ export interface HttpServer {
 export async function startHttp(options: HttpOptions): Promise<HttpServer> {
   const { host, port, slackEvents } = options;
   const app = new Hono();
+  // Hono would print the whole error, with whatever it quotes.
+  app.onError((err, context) => {
+    if (err instanceof HTTPException) return err.getResponse();
+    options.log.error({ err }, "an HTTP request failed");
+    return context.text("Something went wrong inside Sayso.", 500);
+  });
   app.get("/healthz", (context) => context.json({ alive: true }));
   app.get("/readyz", async (context) => {
     const parts = await options.readiness();

@@ -28,6 +28,8 @@ export interface Tx {
   db: Db;
   /** Adds a job that exists only if this transaction commits. */
   handOn(job: Job): Promise<void>;
+  /** Calls `tell`, which must not throw, only if and when this transaction has committed. */
+  afterCommit(tell: () => void): void;
 }
 
 export type Transact = <T>(work: (tx: Tx) => Promise<T>) => Promise<T>;

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { fromKysely } from "pg-boss";
-import { type Log, withNewRequestId } from "../domain/log.ts";
+import { type Log, noteForLog, withNewRequestId } from "../domain/log.ts";
 import type { Db } from "../store/schema.ts";
 import type { Store } from "../store/store.ts";
 import { startBoss } from "./boss.ts";
@@ -46,10 +46,12 @@ export async function startJobs(store: Store, log: Log): Promise<Jobs> {
   function transactWith(guard?: (db: Db) => Promise<void>): Transact {
     return async (work) => {
       const toStart = new Map<string, { ticket: Ticket; jobId: string }>();
+      const toTell: (() => void)[] = [];
       const result = await store.transaction(async (db) => {
         await guard?.(db);
         return work({
           db,
+          afterCommit: (tell) => void toTell.push(tell),
           async handOn(ticket: Ticket) {
             const startsHere = !ticket.at && handlers[ticket.queue] !== undefined;
             if (!startsHere) return void (await send(db, ticket));
@@ -59,6 +61,7 @@ export async function startJobs(store: Store, log: Log): Promise<Jobs> {
           },
         });
       });
+      for (const tell of toTell) tell();
       for (const { ticket, jobId } of toStart.values()) start(ticket, jobId);
       return result;
     };
@@ -84,6 +87,7 @@ export async function startJobs(store: Store, log: Log): Promise<Jobs> {
   }
 
   async function runPasses(job: Job, handler: Handler, work: Running): Promise<void> {
+    noteForLog({ stage: job.queue });
     try {
       while (work.jobIds.length > 0) {
         const jobIds = work.jobIds.splice(0);

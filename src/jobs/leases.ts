@@ -1,3 +1,4 @@
+import { SaysoError } from "../domain/errors.ts";
 import { sql } from "kysely";
 import type { Log } from "../domain/log.ts";
 import type { Db } from "../store/schema.ts";
@@ -89,11 +90,11 @@ export function createLeases(store: Store, log: Log): Leases {
     },
     close() {
       clearInterval(renewal);
-      for (const controller of held.values()) controller.abort(new Error("Sayso is stopping."));
+      for (const controller of held.values()) controller.abort(new SaysoError("interrupted", "Sayso is stopping."));
     },
   };
 }
 
 function leaseLost(): Error {
-  return new Error("Another process has taken over this work.");
+  return new SaysoError("interrupted", "Another process has taken over this work.");
 }

@@ -75,6 +75,8 @@ export function erasuresOf(project: string) {
     memories: [sql`delete from memories where ${ours}`],
     grants: [sql`delete from grants where ${ours}`],
     agent_overrides: [sql`delete from agent_overrides where ${ours}`],
+    failures: [sql`delete from failures where ${ours}`],
+    incidents: [sql`delete from incidents where ${ours}`],
     usage: [sql`delete from usage where ${ours}`],
     projects: [sql`update projects set pause_reason = null where name = ${project}`],
   } satisfies Partial<Record<keyof Schema, RawBuilder<unknown>[]>>;

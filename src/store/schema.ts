@@ -1,3 +1,5 @@
+import type { LogContext } from "../domain/log.ts";
+import type { MonitoringTables } from "./monitoring-tables.ts";
 import type { ColumnType, Generated, Kysely } from "kysely";
 import type { Risk } from "../domain/action.ts";
 import type { Card, DiffFile } from "../domain/card.ts";
@@ -34,6 +36,7 @@ export interface Schema
     AutomationTables,
     BookmarkTables,
     IdentityTables,
+    MonitoringTables,
     PolicyTables,
     StateTables,
     WebhookTables,
@@ -177,6 +180,7 @@ export interface Schema
     not_before: Date | null;
     error: string | null;
     request_id: string;
+    log_context: OptionalDocument<LogContext>;
     created_at: Generated<Date>;
   };
   leases: { name: string; fence: number; expires_at: Date; wanted: Generated<boolean> };

@@ -1,6 +1,7 @@
+import { internalErrorText } from "../../domain/monitor.ts";
 import { postNotice } from "../../chat/outbox.ts";
 import { describeOrigin } from "../../domain/intent.ts";
-import { currentRequestId, withRequestId } from "../../domain/log.ts";
+import { noteForLog, withRequestId } from "../../domain/log.ts";
 import { channelPlace, placeKey } from "../../domain/message.ts";
 import type { Notice } from "../../domain/notice.ts";
 import { actingThrough } from "../../domain/role.ts";
@@ -66,7 +67,7 @@ async function takePass(automation: Automation, run: Run, lease: Lease): Promise
   } catch (err) {
     if (lease.signal.aborted || lease.failures < MOST_THROWS) throw err;
     engine.log.error({ err, run: run.id }, "a run's pass keeps failing");
-    const cause = `Something went wrong inside Sayso. The log has it under request ${currentRequestId()}.`;
+    const cause = internalErrorText();
     return commit(async () => ({ kind: "retry", cause }));
   }
 }

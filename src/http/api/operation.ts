@@ -10,7 +10,7 @@ import { ApiError, type ErrorBody } from "./errors.ts";
 export const BASE_PATH = "/api/v1";
 const MOST_ISSUES = 5;
 
-export interface Api extends Pick<Services, "engine" | "bots"> {
+export interface Api extends Pick<Services, "engine" | "bots" | "loadErrors"> {
   leases: Leases;
   /** Aborts when the server stops taking requests. Whoever only waits answers then. */
   draining: AbortSignal;

@@ -1,7 +1,8 @@
+import { listErrors } from "./failures.ts";
 import { setMaxListeners } from "node:events";
 import { type Context, Hono } from "hono";
 import type { Services } from "../../commands/command.ts";
-import { currentRequestId, withNewRequestId } from "../../domain/log.ts";
+import { currentRequestId, noteForLog, withNewRequestId } from "../../domain/log.ts";
 import { createLeases } from "../../jobs/leases.ts";
 import type { Reply } from "../../store/api-tables.ts";
 import { listActions } from "./actions.ts";
@@ -22,6 +23,7 @@ const OPERATIONS = [
   getIntent,
   listAuditEvents,
   getUsage,
+  listErrors,
 ];
 
 export interface ServedApi {
@@ -32,12 +34,12 @@ export interface ServedApi {
   close(): void;
 }
 
-export function createApi({ engine, bots }: Services): ServedApi {
+export function createApi({ engine, bots, loadErrors }: Services): ServedApi {
   const draining = new AbortController();
   const closed = new AbortController();
   setMaxListeners(0, draining.signal, closed.signal);
   const leases = createLeases(engine.store, engine.log);
-  const api: Api = { engine, bots, leases, draining: draining.signal, closed: closed.signal };
+  const api: Api = { engine, bots, loadErrors, leases, draining: draining.signal, closed: closed.signal };
   const routes = new Hono();
 
   function route(method: string, path: string, answer: (context: Context) => Promise<Reply>) {
@@ -80,6 +82,7 @@ async function serve(api: Api, operation: Operation, context: Context): Promise<
   const request = context.req.raw;
   const caller = await authenticate(engine, request);
   const { project, id: token } = caller.token;
+  noteForLog({ project, stage: "api" });
   engine.log.info({ project, tokenId: token, operation: operation.name }, "took an API request");
   await admit(engine, caller);
   const why = operation.forAdmins && whyNoAdmin(caller);
