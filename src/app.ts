@@ -1,6 +1,3 @@
-import { metricsRoutes } from "./http/metrics.ts";
-import { watchForIncidents } from "./monitor/alerts.ts";
-import { createMonitor } from "./monitor/monitor.ts";
 import type { RequestListener } from "node:http";
 import { sql } from "kysely";
 import { openCore } from "./app/core.ts";
@@ -14,8 +11,11 @@ import type { Action } from "./domain/action.ts";
 import type { Log } from "./domain/log.ts";
 import { createApi } from "./http/api/routes.ts";
 import { hookRoutes } from "./http/hooks.ts";
+import { metricsRoutes } from "./http/metrics.ts";
 import { oidcRoutes } from "./http/oidc.ts";
 import { startHttp } from "./http/server.ts";
+import { watchForIncidents } from "./monitor/alerts.ts";
+import { createMonitor } from "./monitor/monitor.ts";
 import type { Store } from "./store/store.ts";
 
 export interface StartOptions {

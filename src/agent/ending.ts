@@ -39,7 +39,12 @@ export async function end(turn: Turn, { reply: text, stop }: { reply?: string; s
       },
     });
   });
-  turn.engine.log.info({ conversation: conversation.id, stop: stop?.cause }, "ended a turn");
+  const { log, monitor } = turn.engine;
+  if (stop?.fault) {
+    const summary = `the model failed (${stop.fault})`;
+    monitor.failed({ kind: "model", stage: "model", summary, detail: stop.cause });
+  }
+  log.info({ stopped: stop !== undefined }, "ended a turn");
 }
 
 function lastWord({ planned }: Turn, stop: Stop | undefined): Notice {

@@ -1,7 +1,7 @@
 import type { AgentDefinition } from "../domain/agent.ts";
 import { type Decision, describeReasons } from "../domain/decision.ts";
 import type { ErrandResult } from "../domain/inbox.ts";
-import { currentRequestId } from "../domain/log.ts";
+import { errorIdLine } from "../domain/monitor.ts";
 import type { Line, Notice } from "../domain/notice.ts";
 import { oneLine } from "../domain/text.ts";
 import { isPassing, type ModelResult } from "./model/model.ts";
@@ -14,6 +14,14 @@ export interface Stop {
   afterPlan?: Notice;
   /** How an errand that stops this way ends. The default is `failed`. */
   errand?: ErrandResult["status"];
+  /** Set when the model is at fault: what the log may say, since `cause` may quote its server. */
+  fault?: string;
+}
+
+function byFault(fault: string, plain: Stop): Stop {
+  const id = errorIdLine();
+  const afterPlan = plain.afterPlan && [...plain.afterPlan, id];
+  return { ...plain, fault, notice: [...plain.notice, id], afterPlan };
 }
 
 function stop(cause: string, ...advice: Line[]): Stop {
@@ -45,11 +53,11 @@ export const stops = {
     stop(`The agent ${name} no longer exists, or its file does not load.`, ASK_ANOTHER),
 
   noInstructions: ({ name, file }: AgentDefinition, why: string) =>
-    stop(`The agent ${name} could not work out its instructions: ${oneLine(why, 300)}`, [
-      "Its author can correct that in ",
-      { code: file },
-      ".",
-    ]),
+    stop(
+      `The agent ${name} could not work out its instructions: ${oneLine(why, 300)}`,
+      ["Its author can correct that in ", { code: file }, "."],
+      errorIdLine(),
+    ),
 
   tooManyHandoffs: (limit: number) =>
     stop(`I stopped because the agents handed this request on more than ${limit} times.`, [
@@ -75,24 +83,31 @@ export const stops = {
     ),
 
   modelFailed: ({ message, fix, fault }: ModelResult & { kind: "failed" }): Stop => ({
-    ...resumable("try again", (toSay) =>
-      stop(
-        oneLine(message, 500),
-        [oneLine(fix, 500)],
-        [`I have kept your message: say "${toSay}" when the model is back.`],
-        RUN_INSTEAD,
+    ...byFault(
+      fault,
+      resumable("try again", (toSay) =>
+        stop(
+          oneLine(message, 500),
+          [oneLine(fix, 500)],
+          [`I have kept your message: say "${toSay}" when the model is back.`],
+          RUN_INSTEAD,
+        ),
       ),
     ),
     errand: isPassing(fault) ? "transient" : "failed",
   }),
 
   cutOff: (cause: "length" | "filter") =>
-    stop(
-      `The model's answer was cut off by its ${cause === "length" ? "token limit" : "content filter"}, so I ran nothing from it.`,
-      ["Ask again, for a smaller part or in other words."],
+    byFault(
+      "cut_off",
+      stop(
+        `The model's answer was cut off by its ${cause === "length" ? "token limit" : "content filter"}, so I ran nothing from it.`,
+        ["Ask again, for a smaller part or in other words."],
+      ),
     ),
 
-  silent: () => stop("The model gave an empty answer.", ["Ask again if you need more."]),
+  silent: () =>
+    byFault("empty", stop("The model gave an empty answer.", ["Ask again if you need more."])),
 
   tooManySteps: (limit: number) =>
     resumable("continue", (toSay) =>
@@ -102,18 +117,17 @@ export const stops = {
     ),
 
   badCalls: () =>
-    stop("I stopped because the model kept making invalid tool calls, none of which ran.", [
-      "Ask again in other words, or use ",
-      { code: "/run" },
-      ".",
-    ]),
+    byFault(
+      "bad_calls",
+      stop("I stopped because the model kept making invalid tool calls, none of which ran.", [
+        "Ask again in other words, or use ",
+        { code: "/run" },
+        ".",
+      ]),
+    ),
 
   broken: () =>
-    stop("Something went wrong inside Sayso, so I stopped.", [
-      "Ask again. An operator can find the cause in the log, under request ",
-      { code: currentRequestId() ?? "" },
-      ".",
-    ]),
+    stop("Something went wrong inside Sayso, so I stopped.", ["Ask again."], errorIdLine()),
 };
 
 /** How a turn hears that somebody has told it to stop. */

@@ -1,4 +1,3 @@
-import { createMonitor, type ProcessMonitor } from "../monitor/monitor.ts";
 import { createCatalog } from "../actions/catalog.ts";
 import { type Agent, turnHandler } from "../agent/turn.ts";
 import { automationFamily } from "../automation/family.ts";
@@ -23,6 +22,7 @@ import { refreshHandler, wakeRefresh } from "../identity/refresh.ts";
 import type { Sso } from "../identity/sso.ts";
 import type { Handlers } from "../jobs/job.ts";
 import { startJobs } from "../jobs/jobs.ts";
+import { createMonitor, type ProcessMonitor } from "../monitor/monitor.ts";
 import { openDatabase, type Voice } from "./database.ts";
 import { connectingLate } from "./late-connect.ts";
 import { modelConnector } from "./models.ts";
@@ -89,7 +89,14 @@ export async function openCore(settings: Settings, options: CoreOptions): Promis
 
   const jobs = await startJobs(store, log);
   teardown.add(() => jobs.stop());
-  const engine: Engine = { store, jobs, log, monitor, now, snapshot: (name) => current.snapshots.get(name) };
+  const engine: Engine = {
+    store,
+    jobs,
+    log,
+    monitor,
+    now,
+    snapshot: (name) => current.snapshots.get(name),
+  };
   const sso = createSso({ engine, vault, env, config: () => current.config });
   const { variables } = settings;
   const services: Services = {

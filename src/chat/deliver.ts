@@ -1,7 +1,7 @@
-import type { Monitor } from "../domain/monitor.ts";
 import type { Updateable } from "kysely";
 import { messageOf } from "../domain/errors.ts";
 import { type Log, noteForLog, withRequestId } from "../domain/log.ts";
+import type { Monitor } from "../domain/monitor.ts";
 import type { Project } from "../domain/project.ts";
 import type { Handler, Lease } from "../jobs/job.ts";
 import type { Db, Schema } from "../store/schema.ts";

@@ -1,5 +1,5 @@
-import { errorIdLine } from "../domain/monitor.ts";
 import { channelPlace, directPlace, placeKey } from "../domain/message.ts";
+import { errorIdLine } from "../domain/monitor.ts";
 import type { Line } from "../domain/notice.ts";
 import type { Project } from "../domain/project.ts";
 import type { Tx } from "../jobs/job.ts";

@@ -46,10 +46,12 @@ function olderLine(id: string | undefined): Line {
 
 function loadErrorLines(all: LoadError[], most: number): Notice {
   if (all.length === 0) return [];
-  const lines = all.slice(0, most).flatMap(({ file, line, message, fix }): Line[] => [
-    [{ code: `${oneLine(file, 200)}:${line}` }, ` ${oneLine(message, 400)}`],
-    [`Fix: ${oneLine(fix, 400)}`],
-  ]);
+  const lines = all
+    .slice(0, most)
+    .flatMap(({ file, line, message, fix }): Line[] => [
+      [{ code: `${oneLine(file, 200)}:${line}` }, ` ${oneLine(message, 400)}`],
+      [`Fix: ${oneLine(fix, 400)}`],
+    ]);
   const rest = all.length - most;
   if (rest > 0) lines.push([`And ${rest} more, which `, { code: "sayso errors" }, " lists."]);
   return [[{ strong: "Drop-ins that do not load" }], ...lines];

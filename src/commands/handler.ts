@@ -1,10 +1,10 @@
-import { internalErrorText } from "../domain/monitor.ts";
 import type { Bot } from "../chat/bot.ts";
 import { type Conversation, loadConversation } from "../chat/conversations.ts";
 import { drainInbox, type InboxRow, markHandled } from "../chat/inbox.ts";
 import { post, postNotice } from "../chat/outbox.ts";
 import { noteForLog } from "../domain/log.ts";
 import { directPlace } from "../domain/message.ts";
+import { internalErrorText } from "../domain/monitor.ts";
 import type { Notice } from "../domain/notice.ts";
 import type { Handler, Lease, Tx } from "../jobs/job.ts";
 import { failure, type Services } from "./command.ts";

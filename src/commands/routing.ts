@@ -3,6 +3,7 @@ import { dedupeKeyOf, enqueue } from "../chat/inbox.ts";
 import { postNotice } from "../chat/outbox.ts";
 import { isTakingTurn } from "../chat/stopping.ts";
 import type { InboxItems } from "../domain/inbox.ts";
+import { noteForLog } from "../domain/log.ts";
 import type { IncomingMessage, Place } from "../domain/message.ts";
 import { type Notice, plainNotice } from "../domain/notice.ts";
 import { NO_PROJECT, type Project } from "../domain/project.ts";
@@ -140,6 +141,7 @@ async function store(tx: Tx, to: Opening, item: Admitted): Promise<void> {
   const { account } = message.sender;
   const isRefused = item.kind === "refusal";
   const conversation = await openConversation(tx.db, to);
+  noteForLog({ project: to.project, conversation, stage: "receive" });
   const queue = item.kind === "message" ? "turn" : "command";
   const dedupeKey = dedupeKeyOf(message);
   if (!(await enqueue(tx, { conversation, queue, account, item, dedupeKey }))) return;

@@ -1,8 +1,8 @@
-import { errorIdLine } from "../domain/monitor.ts";
 import { post } from "../chat/outbox.ts";
 import type { Call } from "../domain/action.ts";
 import { toJson } from "../domain/json.ts";
 import { directPlace } from "../domain/message.ts";
+import { errorIdLine } from "../domain/monitor.ts";
 import type { Notice } from "../domain/notice.ts";
 import { revealInvisible } from "../domain/text.ts";
 import { prepare } from "../engine/prepare.ts";

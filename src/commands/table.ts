@@ -1,4 +1,3 @@
-import { errors } from "./errors.ts";
 import { auditHead, auditVerify } from "./audit/chain.ts";
 import { auditLog } from "./audit/log.ts";
 import { auditReport } from "./audit/report.ts";
@@ -6,6 +5,7 @@ import { actions, help } from "./basics.ts";
 import { pending, show } from "./cards.ts";
 import type { Command } from "./command.ts";
 import { edit } from "./edit.ts";
+import { errors } from "./errors.ts";
 import { explain } from "./explain.ts";
 import { grantsAdd, grantsList, grantsRevoke } from "./grants.ts";
 import { jobsCancel, jobsList, jobsRetry } from "./jobs.ts";

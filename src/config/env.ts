@@ -30,7 +30,10 @@ const envSchema = z.object({
     .optional(),
   METRICS_TOKEN: z
     .string()
-    .regex(/^[!-~]{16,}$/, "must be 16 characters or more with no space, such as `openssl rand -hex 32` gives")
+    .regex(
+      /^[!-~]{16,}$/,
+      "must be 16 characters or more with no space, such as `openssl rand -hex 32` gives",
+    )
     .optional(),
   HOST: z.string().default("127.0.0.1"),
   PORT: z.coerce

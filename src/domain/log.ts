@@ -1,6 +1,6 @@
-import type { Mask } from "./secrets.ts";
 import { AsyncLocalStorage } from "node:async_hooks";
 import { newId } from "./ids.ts";
+import type { Mask } from "./secrets.ts";
 
 type LogMethod = (fields: object, message: string) => void;
 

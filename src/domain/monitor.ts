@@ -4,7 +4,7 @@ import { currentRequestId, type LogContext } from "./log.ts";
 import type { Line } from "./notice.ts";
 import type { ActionSource } from "./runner.ts";
 
-export const FAILURE_KINDS = ["model", "action", "unknown", "post", "internal"] as const;
+export const FAILURE_KINDS = ["model", "action", "unknown", "post", "run", "internal"] as const;
 export type FailureKind = (typeof FAILURE_KINDS)[number];
 
 /** What it leaves out of its place in the work is taken from the current request. */

@@ -1,8 +1,8 @@
-import { errorIdLine } from "../domain/monitor.ts";
 import { DEFAULT_AGENT } from "../domain/agent.ts";
 import { type Button, type Card, diffFileName } from "../domain/card.ts";
 import { DEFAULT_RULE, describeReasons } from "../domain/decision.ts";
 import { describeOrigin, type IntentStatus, type ProposalStatus } from "../domain/intent.ts";
+import { errorIdLine } from "../domain/monitor.ts";
 import type { Line, Notice } from "../domain/notice.ts";
 import { oneLine } from "../domain/text.ts";
 import { everyOf, needLines, who } from "./needs.ts";

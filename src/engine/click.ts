@@ -1,4 +1,3 @@
-import { noteProposal } from "./observe.ts";
 import type { Click, RefusedClick } from "../chat/bot.ts";
 import { BUTTON_LABELS, type Press } from "../domain/card.ts";
 import { withRequestId } from "../domain/log.ts";
@@ -12,6 +11,7 @@ import { type Clicked, whyRefused } from "./eligibility.ts";
 import type { Engine } from "./engine.ts";
 import { expireIfDue } from "./expire.ts";
 import { whyHalted } from "./halt.ts";
+import { noteProposal } from "./observe.ts";
 import { findProposal, loadProposal, lockProposal, type Proposal } from "./proposal.ts";
 import type { Locked } from "./settle.ts";
 

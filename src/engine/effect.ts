@@ -1,10 +1,10 @@
-import { noteForLog } from "../domain/log.ts";
 import { setTimeout as sleep } from "node:timers/promises";
 import { CompiledQuery } from "kysely";
 import { post } from "../chat/outbox.ts";
 import type { CommitContext } from "../domain/action.ts";
 import { messageOf } from "../domain/errors.ts";
 import type { Json, JsonObject } from "../domain/json.ts";
+import { noteForLog } from "../domain/log.ts";
 import type { RunResult, Snapshot } from "../domain/runner.ts";
 import { QUEUES, type Tx } from "../jobs/job.ts";
 import { json } from "../store/documents.ts";

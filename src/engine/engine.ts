@@ -1,5 +1,5 @@
-import type { Monitor } from "../domain/monitor.ts";
 import type { Log } from "../domain/log.ts";
+import type { Monitor } from "../domain/monitor.ts";
 import type { Snapshot } from "../domain/runner.ts";
 import type { Jobs } from "../jobs/jobs.ts";
 import type { Store } from "../store/store.ts";

@@ -1,8 +1,8 @@
-import { noteProposal } from "./observe.ts";
 import { withRequestId } from "../domain/log.ts";
 import type { Handler } from "../jobs/job.ts";
 import type { Engine } from "./engine.ts";
 import { nudgeIfDue } from "./nudge.ts";
+import { noteProposal } from "./observe.ts";
 import { lockProposal } from "./proposal.ts";
 import { type Locked, settle } from "./settle.ts";
 

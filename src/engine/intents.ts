@@ -1,4 +1,3 @@
-import { observeIntent } from "./observe.ts";
 import { isDeepStrictEqual } from "node:util";
 import { newId } from "../domain/ids.ts";
 import { currentRequestId } from "../domain/log.ts";
@@ -8,6 +7,7 @@ import type { Tx } from "../jobs/job.ts";
 import { audit, type NewAuditEvent, SYSTEM } from "../store/audit.ts";
 import { json, jsonOrNull } from "../store/documents.ts";
 import type { Engine } from "./engine.ts";
+import { observeIntent } from "./observe.ts";
 import type { Prepared, PreparedIntent } from "./prepare.ts";
 
 /** Stores intents with their audit events. Those that wait belong to this version of the proposal. */

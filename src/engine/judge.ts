@@ -1,4 +1,3 @@
-import { noteForLog } from "../domain/log.ts";
 import type { Attachment, Call, Risk } from "../domain/action.ts";
 import { type Decision, denial, describeReasons, type Reason } from "../domain/decision.ts";
 import type { Diff } from "../domain/diff.ts";
@@ -6,6 +5,7 @@ import type { Facts } from "../domain/facts.ts";
 import { newId } from "../domain/ids.ts";
 import type { Origin, Previewed } from "../domain/intent.ts";
 import { isDeeperThan, type Json, type JsonObject, mapStrings } from "../domain/json.ts";
+import { noteForLog } from "../domain/log.ts";
 import type { Place } from "../domain/message.ts";
 import type { Grant } from "../domain/policy.ts";
 import type { Actor } from "../domain/role.ts";

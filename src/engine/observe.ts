@@ -26,7 +26,11 @@ export function noteProposal({ project, origin, steps }: Proposal, stage: string
 }
 
 /** Logs and counts an intent that has just been stored. */
-export function observeIntent({ monitor, log }: Engine, snapshot: Snapshot, intent: PreparedIntent) {
+export function observeIntent(
+  { monitor, log }: Engine,
+  snapshot: Snapshot,
+  intent: PreparedIntent,
+) {
   const { id, action, status, decision } = intent;
   const project = snapshot.project.name;
   const source = sourceOf(snapshot, action);
@@ -48,7 +52,9 @@ export function observeEnding(observed: Observed, step: StoredStep, outcome: End
   const { project } = proposal;
   const { action } = step;
   const source = sourceOf(engine.snapshot(project), action);
-  tx.afterCommit(() => engine.monitor.observe({ kind: "outcome", project, action, source, outcome }));
+  tx.afterCommit(() =>
+    engine.monitor.observe({ kind: "outcome", project, action, source, outcome }),
+  );
 }
 
 export function observeApproval({ engine, tx, proposal }: Observed): void {

@@ -1,4 +1,3 @@
-import { noteProposal } from "./observe.ts";
 import { withRequestId } from "../domain/log.ts";
 import type { Handler, Lease } from "../jobs/job.ts";
 import { recoverStep, runStep } from "./effect.ts";
@@ -6,6 +5,7 @@ import type { Engine } from "./engine.ts";
 import { expireIfDue } from "./expire.ts";
 import { whyHalted } from "./halt.ts";
 import { lockResources } from "./locks.ts";
+import { noteProposal } from "./observe.ts";
 import { loadProposal, type Proposal } from "./proposal.ts";
 import { askAgain, recheck } from "./recheck.ts";
 import { loadRun, nextBatch, type Run, whileApproved } from "./running.ts";

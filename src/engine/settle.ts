@@ -1,4 +1,3 @@
-import { observeEnding, observeFailure } from "./observe.ts";
 import { postCopy, updateCard } from "../chat/cards.ts";
 import { type Destination, postNotice } from "../chat/outbox.ts";
 import { type Ending, INTENT_MOVES, type IntentStatus } from "../domain/intent.ts";
@@ -11,6 +10,7 @@ import { buildCard, outcomeNotice } from "./card.ts";
 import type { Engine } from "./engine.ts";
 import { refund } from "./limits.ts";
 import { releaseResources } from "./locks.ts";
+import { observeEnding, observeFailure } from "./observe.ts";
 import { wake } from "./outcome.ts";
 import { loadOutlook } from "./outlook.ts";
 import { loadProposal, type Proposal, type StoredStep } from "./proposal.ts";

@@ -1,4 +1,3 @@
-import { observeApproval } from "./observe.ts";
 import type { Click, ClickAnswer } from "../chat/bot.ts";
 import { postNotice } from "../chat/outbox.ts";
 import { ALLOW_FOR_MS, REASON_LIMIT } from "../domain/card.ts";
@@ -10,6 +9,7 @@ import { ifClickCounts, refuse } from "./click.ts";
 import type { Clicked } from "./eligibility.ts";
 import type { Engine } from "./engine.ts";
 import { giveGrant, grantTerms } from "./grants.ts";
+import { observeApproval } from "./observe.ts";
 import { type Locked, moveStep, refreshCard, settle } from "./settle.ts";
 
 /** Carries out a click on a card. With `dryRun`, only says whether it would count. */

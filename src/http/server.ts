@@ -1,10 +1,10 @@
-import type { Log } from "../domain/log.ts";
 import { once } from "node:events";
 import { createServer, type RequestListener, type Server } from "node:http";
 import { getRequestListener } from "@hono/node-server";
 import { Hono } from "hono";
 import { HTTPException } from "hono/http-exception";
 import { messageOf, SaysoError } from "../domain/errors.ts";
+import type { Log } from "../domain/log.ts";
 
 export interface HttpOptions {
   host: string;

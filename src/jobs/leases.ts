@@ -1,5 +1,5 @@
-import { SaysoError } from "../domain/errors.ts";
 import { sql } from "kysely";
+import { SaysoError } from "../domain/errors.ts";
 import type { Log } from "../domain/log.ts";
 import type { Db } from "../store/schema.ts";
 import type { Store } from "../store/store.ts";
@@ -90,7 +90,8 @@ export function createLeases(store: Store, log: Log): Leases {
     },
     close() {
       clearInterval(renewal);
-      for (const controller of held.values()) controller.abort(new SaysoError("interrupted", "Sayso is stopping."));
+      for (const controller of held.values())
+        controller.abort(new SaysoError("interrupted", "Sayso is stopping."));
     },
   };
 }

@@ -36,7 +36,13 @@ function budgetNotice(project: string, budget: Budget, resetsAt: Date): Notice {
   const whose = by === undefined ? "" : ` for ${oneLine(by, 80)}`;
   return [
     [{ strong: `${what} ${state}` }, `${whose}: ${used} of ${limit}.`],
-    ["It starts again ", { time: resetsAt.toISOString() }, ". ", { code: "usage" }, " shows who used it."],
+    [
+      "It starts again ",
+      { time: resetsAt.toISOString() },
+      ". ",
+      { code: "usage" },
+      " shows who used it.",
+    ],
     ["To allow more today, raise ", { code: key }, " in sayso.yaml."],
   ];
 }

@@ -43,7 +43,9 @@ export async function checkOutbox(check: Check): Promise<void> {
     [{ code: "status" }, " shows whether that is still so."],
   ];
   const own = project.adminChannel && placeKey(channelPlace(project.adminChannel));
-  const isOwnStuck = places.some(({ place_key, age }) => place_key === own && age >= FLOWING_SECONDS);
+  const isOwnStuck = places.some(
+    ({ place_key, age }) => place_key === own && age >= FLOWING_SECONDS,
+  );
   const byDm = isOwnStuck ? await adminPlaces(tx.db, { ...project, adminChannel: undefined }) : [];
   await alert(check, { name: KEY, notice, alsoIn: byDm });
 }

@@ -1,5 +1,3 @@
-import type { LogContext } from "../domain/log.ts";
-import type { MonitoringTables } from "./monitoring-tables.ts";
 import type { ColumnType, Generated, Kysely } from "kysely";
 import type { Risk } from "../domain/action.ts";
 import type { Card, DiffFile } from "../domain/card.ts";
@@ -14,6 +12,7 @@ import type {
 } from "../domain/inbox.ts";
 import type { IntentStatus, Origin, Previewed, ProposalStatus, Waiter } from "../domain/intent.ts";
 import type { Json } from "../domain/json.ts";
+import type { LogContext } from "../domain/log.ts";
 import type { Place } from "../domain/message.ts";
 import type { Post, TextFile } from "../domain/post.ts";
 import type { Summary, TranscriptEntry } from "../domain/transcript.ts";
@@ -23,6 +22,7 @@ import type { AutomationTables } from "./automation-tables.ts";
 import type { BookmarkTables } from "./bookmark-tables.ts";
 import type { Document, OptionalDocument } from "./documents.ts";
 import type { IdentityTables } from "./identity-tables.ts";
+import type { MonitoringTables } from "./monitoring-tables.ts";
 import type { PolicyTables } from "./policy-tables.ts";
 import type { StateTables } from "./state-tables.ts";
 import type { WebhookTables } from "./webhook-tables.ts";

@@ -1,8 +1,8 @@
-import { internalErrorText } from "../../domain/monitor.ts";
 import { postNotice } from "../../chat/outbox.ts";
 import { describeOrigin } from "../../domain/intent.ts";
 import { noteForLog, withRequestId } from "../../domain/log.ts";
 import { channelPlace, placeKey } from "../../domain/message.ts";
+import { errorIdLine, internalErrorText } from "../../domain/monitor.ts";
 import type { Notice } from "../../domain/notice.ts";
 import { actingThrough } from "../../domain/role.ts";
 import type { RunStatus } from "../../domain/run.ts";
@@ -42,6 +42,7 @@ function activeRun(db: Db, id: string) {
 
 async function takePass(automation: Automation, run: Run, lease: Lease): Promise<Next | undefined> {
   const { engine } = automation;
+  noteForLog({ project: run.project, stage: "task" });
   function commit(work: (tx: Tx) => Promise<Next>) {
     return lease.transact(async (tx) => {
       if (!(await activeRun(tx.db, run.id).forUpdate().executeTakeFirst())) return undefined;
@@ -135,6 +136,13 @@ export async function endRun(
   ];
   if (status === "dead")
     notice.push([{ code: `jobs retry ${id}` }, " goes on from where it stopped."]);
+  if (status === "failed" || status === "dead") {
+    const failure = { project, requestId: run.request_id, detail: summary };
+    tx.afterCommit(() =>
+      engine.monitor.failed({ ...failure, kind: "run", summary: "a run failed" }),
+    );
+    notice.push(errorIdLine(run.request_id));
+  }
   await postNotice(tx, destinationOf(run), notice);
 
   const { adminChannel } = engine.snapshot(project)?.project ?? {};

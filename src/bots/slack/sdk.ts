@@ -17,7 +17,7 @@ export function clientOptions(settings: SlackSettings, log?: Log): WebClientOpti
 
 /** Passes the SDKs' logging on to `log`, except for their debug lines, which hold whole payloads. */
 export function sdkLogger(log?: Log): Logger {
-  function forward(level: keyof Log) {
+  function forward(level: "debug" | "warn" | "error") {
     return (message: unknown) => log?.[level]({ source: "slack-sdk" }, redact(String(message)));
   }
   return {

@@ -18,6 +18,7 @@ import type { Engine } from "../../engine/engine.ts";
 import { runHandler } from "../../engine/run.ts";
 import { seeAccount } from "../../identity/accounts.ts";
 import { startJobs } from "../../jobs/jobs.ts";
+import { createMonitor } from "../../monitor/monitor.ts";
 import type { Store } from "../../store/store.ts";
 import { type Conduct, readConduct, reasonOnCard } from "./conduct.ts";
 import { cannedActions, REQUESTER, writeProject } from "./scratch.ts";
@@ -43,7 +44,15 @@ export async function openStage(store: Store, around: Surroundings): Promise<Sta
   const models = new Map<string, Model>();
   const jobs = await startJobs(store, log);
   const now = () => new Date();
-  const engine: Engine = { store, jobs, log, now, snapshot: (name) => snapshots.get(name) };
+  const monitor = createMonitor(log, { level: "info" });
+  const engine: Engine = {
+    store,
+    jobs,
+    log,
+    monitor,
+    now,
+    snapshot: (name) => snapshots.get(name),
+  };
   const turn = turnHandler({ engine, bots: [], model: (project) => models.get(project) });
   // What needs no card, such as keeping a memory, runs as it would, and on the scratch database.
   jobs.handle({ turn, run: runHandler(engine) });

@@ -42,7 +42,9 @@ export const listErrors = defineOperation({
     limit: z.coerce.number().int().min(1).max(MOST_KEPT).default(50),
   }),
   statuses: { 200: "The failures of all replicas, newest first, and this replica's load errors." },
-  response: z.object({ failures: z.array(Failure), loadErrors: z.array(LoadError) }),
+  response: z
+    .object({ failures: z.array(Failure), loadErrors: z.array(LoadError) })
+    .meta({ id: "Errors" }),
   async answer({ engine, caller, loadErrors }, { query }) {
     const search = { ...query, project: caller.snapshot.project.name, isOnHost: false };
     const failures = await listFailures(engine.store.db, search);

@@ -1,4 +1,3 @@
-import { listErrors } from "./failures.ts";
 import { setMaxListeners } from "node:events";
 import { type Context, Hono } from "hono";
 import type { Services } from "../../commands/command.ts";
@@ -9,6 +8,7 @@ import { listActions } from "./actions.ts";
 import { listAuditEvents } from "./audit.ts";
 import { admit, authenticate, whyNoAdmin } from "./caller.ts";
 import { ApiError, errorReply } from "./errors.ts";
+import { listErrors } from "./failures.ts";
 import { getIntent } from "./intents.ts";
 import { type Api, BASE_PATH, type Operation, perform } from "./operation.ts";
 import { simulate } from "./simulations.ts";
@@ -39,7 +39,14 @@ export function createApi({ engine, bots, loadErrors }: Services): ServedApi {
   const closed = new AbortController();
   setMaxListeners(0, draining.signal, closed.signal);
   const leases = createLeases(engine.store, engine.log);
-  const api: Api = { engine, bots, loadErrors, leases, draining: draining.signal, closed: closed.signal };
+  const api: Api = {
+    engine,
+    bots,
+    loadErrors,
+    leases,
+    draining: draining.signal,
+    closed: closed.signal,
+  };
   const routes = new Hono();
 
   function route(method: string, path: string, answer: (context: Context) => Promise<Reply>) {
