@@ -10,6 +10,7 @@ import { createLog } from "./config/log.ts";
 import type { Action } from "./domain/action.ts";
 import type { Log } from "./domain/log.ts";
 import { createApi } from "./http/api/routes.ts";
+import { consoleRoutes } from "./http/console/routes.ts";
 import { hookRoutes } from "./http/hooks.ts";
 import { metricsRoutes } from "./http/metrics.ts";
 import { oidcRoutes } from "./http/oidc.ts";
@@ -64,6 +65,7 @@ export async function start(options: StartOptions = {}): Promise<Sayso> {
       log,
       slackEvents: bots.find(({ platform }) => platform === "slack")?.handleRequest,
       routes: [
+        consoleRoutes(core),
         oidcRoutes(core.sso),
         hookRoutes({ engine: core.engine, vault: core.sso.vault }),
         api.routes,

@@ -20,7 +20,7 @@ import { howToJoin } from "./onboarding.ts";
 const MESSAGE_LIMIT = 100_000;
 const COMMAND = /^\/[A-Za-z][\w-]*(\s|$)/;
 const STOP = /^stop[.!]*$/i;
-const NEEDS_NO_PROJECT = /^\/(project(?!\s+(archive|restore|purge))|link|unlink)\b/i;
+const NEEDS_NO_PROJECT = /^\/(project(?!\s+(archive|restore|purge))|link|unlink|console)\b/i;
 const ARCHIVED: Notice = [
   ["This project is archived, so I did not read or keep your message."],
   ["An admin can bring it back with ", { code: "/sayso project restore" }, "."],

@@ -21,7 +21,7 @@ import { admit } from "./routing.ts";
 
 const POLL_MS = 25;
 /** Commands that need no project, or take in all of them. */
-const SPANNING = ["project", "usage", "link", "unlink"];
+const SPANNING = ["project", "usage", "link", "unlink", "console"];
 const LINKING = /^\s*\/(sayso\s+\/?)?(un)?link\b/i;
 
 /** One terminal, or one run of `sayso WORD`. */

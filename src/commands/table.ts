@@ -4,6 +4,7 @@ import { auditReport } from "./audit/report.ts";
 import { actions, help } from "./basics.ts";
 import { pending, show } from "./cards.ts";
 import type { Command } from "./command.ts";
+import { openConsole } from "./console.ts";
 import { edit } from "./edit.ts";
 import { errors } from "./errors.ts";
 import { explain } from "./explain.ts";
@@ -64,7 +65,7 @@ export const COMMANDS: readonly Command[] = [
   help,
   whoami,
   link,
-  unlink,
+  openConsole,
   actions,
   run,
   plan,
@@ -138,6 +139,7 @@ export const COMMANDS: readonly Command[] = [
   // Discord has room for 24 first words. Those after them go by `/sayso other`.
   edit,
   errors,
+  unlink,
   tokensList,
   tokensCreate,
   tokensRevoke,

@@ -22,7 +22,7 @@ const POLICY = [
   "frame-ancestors 'none'",
 ];
 
-const HEADERS = {
+export const PRIVATE_HEADERS = {
   "Content-Security-Policy": POLICY.join("; "),
   "Cache-Control": "no-store",
   "Referrer-Policy": "no-referrer",
@@ -33,7 +33,7 @@ const HEADERS = {
 
 /** For responses that hold a secret: nothing runs, loads, frames, caches or passes them on. */
 export const privatePages: MiddlewareHandler = async (context, next) => {
-  for (const [name, value] of Object.entries(HEADERS)) context.header(name, value);
+  for (const [name, value] of Object.entries(PRIVATE_HEADERS)) context.header(name, value);
   await next();
 };
 

@@ -160,6 +160,13 @@ function heldAsOneOfAll(project: Project, { member_of }: AccountRow): Holding[] 
   return covered.map((assignment) => ({ ...assignment, source: "everyone" }));
 }
 
+/** The Slack or Discord account of a login's person: a full member's, if they have one. */
+export async function chatAccountOf(db: Db, login: string): Promise<string | undefined> {
+  const rows = await accountsOfPersons(db, undefined, sql`id = ${login}`);
+  const inChat = rows.filter(({ id }) => !isLoginAccount(id) && !id.startsWith("local:"));
+  return (inChat.find((row) => !isGuest(row)) ?? inChat[0])?.id;
+}
+
 /** The projects in which the account has a role. */
 export async function projectsOf(db: Db, projects: Project[], account: string) {
   const mine: Project[] = [];

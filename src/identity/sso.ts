@@ -8,6 +8,8 @@ import type { Store } from "../store/store.ts";
 export const OIDC_PATH = "/oidc";
 export const LINK_PATH = `${OIDC_PATH}/link`;
 export const CALLBACK_PATH = `${OIDC_PATH}/callback`;
+export const CONSOLE_PATH = "/console";
+export const CONSOLE_LINK_PATH = `${CONSOLE_PATH}/link`;
 
 export const NO_PROVIDER =
   "No identity provider is set up. Whoever runs Sayso can add identity.oidc to sayso.yaml.";

@@ -20,6 +20,7 @@ import type { AgentTables } from "./agent-tables.ts";
 import type { ApiTables } from "./api-tables.ts";
 import type { AutomationTables } from "./automation-tables.ts";
 import type { BookmarkTables } from "./bookmark-tables.ts";
+import type { ConsoleTables } from "./console-tables.ts";
 import type { Document, OptionalDocument } from "./documents.ts";
 import type { IdentityTables } from "./identity-tables.ts";
 import type { MonitoringTables } from "./monitoring-tables.ts";
@@ -35,6 +36,7 @@ export interface Schema
     ApiTables,
     AutomationTables,
     BookmarkTables,
+    ConsoleTables,
     IdentityTables,
     MonitoringTables,
     PolicyTables,

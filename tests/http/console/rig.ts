@@ -1,0 +1,136 @@
+import { execSync } from "node:child_process";
+import { createRequire } from "node:module";
+import { join } from "node:path";
+import { afterAll, expect, onTestFinished } from "vitest";
+import { hasProgram } from "../../support/programs.ts";
+import { eventually } from "../../support/team.ts";
+
+export const hasChromium = hasProgram("chromium");
+
+const LOOKS = [
+  ["desktop", "light", { width: 1360, height: 860 }],
+  ["desktop", "dark", { width: 1360, height: 860 }],
+  ["phone", "light", { width: 390, height: 844 }],
+  ["phone", "dark", { width: 390, height: 844 }],
+];
+
+/** The private link that `/sayso console` gives this person. */
+export async function consoleLink(team, person) {
+  const earlier = team.chat.whispersTo(person).length;
+  await team.chat.slash(person, "console");
+  const answer = await eventually(() => team.chat.whispersTo(person)[earlier]);
+  const [path] = /\/console\/link\/\w+/.exec(answer) ?? [];
+  if (!path) throw new Error(`There is no link in: ${answer}`);
+  return team.url + path;
+}
+
+/** A client with cookies and no script. Paths start at the server's root, and no redirect is followed. */
+export function clientOf(team) {
+  const cookies = new Map();
+  async function request(path, { headers, ...options } = {}) {
+    const cookie = [...cookies.values()].join("; ");
+    const init = { ...options, headers: { cookie, ...headers }, redirect: "manual" };
+    const response = await fetch(new URL(path, team.url), init);
+    for (const header of response.headers.getSetCookie()) {
+      const [pair] = header.split(";");
+      cookies.set(pair.split("=")[0], pair);
+    }
+    const text = await response.text();
+    client.token = /name="token" value="(\w+)"/.exec(text)?.[1] ?? client.token;
+    const { status, headers: got } = response;
+    return { status, headers: got, text, next: got.get("location") };
+  }
+  const client = {
+    cookies,
+    /** The form token of the last page that had one. `post` sends it. */
+    token: "",
+    get: (path, headers) => request(path, { headers }),
+    post(path, fields, headers) {
+      const body = new URLSearchParams({ token: client.token, ...fields });
+      return request(path, { method: "POST", body, headers });
+    },
+  };
+  return client;
+}
+
+/** Such a client, signed in by link. */
+export async function signIn(team, person) {
+  const client = clientOf(team);
+  const { status } = await client.post(await consoleLink(team, person));
+  expect(status).toBe(303);
+  return client;
+}
+
+/** Call it at the top of a test file. Its tests share one Chromium, which can reach only loopback. */
+export function useChromium() {
+  let browser;
+  afterAll(async () => (await browser)?.close());
+
+  async function launch() {
+    const { chromium } = await import("playwright-core");
+    return chromium.launch({
+      executablePath: execSync("command -v chromium").toString().trim(),
+      args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"],
+    });
+  }
+
+  /** A page with cookies of its own. The test fails if its script throws or breaks the policy. */
+  async function newPage(options = {}) {
+    browser ??= launch();
+    const context = await (await browser).newContext({ viewport: LOOKS[0][2], ...options });
+    context.setDefaultTimeout(Number(process.env.PATIENCE_MS ?? 25_000));
+    const page = await context.newPage();
+    const problems = [];
+    page.on("pageerror", (error) => problems.push(error.message));
+    page.on("console", (message) => {
+      if (message.text().includes("Content Security Policy")) problems.push(message.text());
+    });
+    onTestFinished(async () => {
+      await context.close();
+      expect(problems).toEqual([]);
+    });
+    return page;
+  }
+
+  /** Such a page, signed in by link and showing the inbox. */
+  async function pageOf(team, person, options) {
+    const page = await newPage(options);
+    await page.goto(await consoleLink(team, person));
+    await page.getByRole("button", { name: "Sign in" }).click();
+    await page.waitForURL(/\/inbox$/);
+    return page;
+  }
+  return { newPage, pageOf };
+}
+
+/**
+ * Checks the page with axe, on a light desktop and a dark phone, and that neither scrolls sideways.
+ * With `SCREENSHOTS=FOLDER`, it checks all four looks and saves each as `NAME-phone-dark.png`.
+ */
+export async function expectSound(page, name) {
+  const folder = process.env.SCREENSHOTS;
+  await page.evaluate(createRequire(import.meta.url)("axe-core").source);
+  for (const [device, colorScheme, size] of folder ? LOOKS : [LOOKS[0], LOOKS[3]]) {
+    await page.setViewportSize(size);
+    await page.emulateMedia({ colorScheme });
+    const look = `${name}-${device}-${colorScheme}`;
+    if (folder) {
+      await page.screenshot({
+        path: join(folder, `${look}.png`),
+        fullPage: true,
+        caret: "initial",
+      });
+    }
+    const found = await page.evaluate(async () => {
+      const { violations } = await axe.run({ preload: false, resultTypes: ["violations"] });
+      const faults = violations.flatMap(({ id, nodes }) =>
+        nodes.map((one) => `${id}: ${one.html}`),
+      );
+      const isTooWide = document.documentElement.scrollWidth > innerWidth;
+      return isTooWide ? [...faults, "The page scrolls sideways."] : faults;
+    });
+    expect.soft(found, look).toEqual([]);
+  }
+  await page.setViewportSize(LOOKS[0][2]);
+  await page.emulateMedia({ colorScheme: "light" });
+}
