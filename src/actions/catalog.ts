@@ -3,12 +3,14 @@ import { type Config, dataFolderOf, protectedPaths } from "../config/config.ts";
 import type { Action } from "../domain/action.ts";
 import type { Finding } from "../domain/finding.ts";
 import type { Log } from "../domain/log.ts";
-import type { ActionSource, Snapshot } from "../domain/runner.ts";
+import type { Snapshot } from "../domain/runner.ts";
 import { createMask } from "../domain/secrets.ts";
 import type { Vault } from "../domain/vault.ts";
 import type { Store } from "../store/store.ts";
+import type { DropIns } from "./drop-ins/loader.ts";
 import { FAMILIES } from "./families.ts";
 import type { Family, Site } from "./family.ts";
+import type { Provenance } from "./registry.ts";
 import { createRunner } from "./runner.ts";
 
 export interface CatalogOptions {
@@ -19,6 +21,7 @@ export interface CatalogOptions {
   families?: Family[];
   /** Every project gets these beside the built-in ones. */
   own?: Action[];
+  dropIns?: DropIns;
   /** Hears that `snapshotsOf` would now answer differently. */
   changed?(): void;
 }
@@ -33,7 +36,7 @@ export interface Catalog {
 }
 
 export function createCatalog(options: CatalogOptions): Catalog {
-  const { vault, log, store, own = [], changed = () => {} } = options;
+  const { vault, log, store, own = [], dropIns, changed = () => {} } = options;
   function db() {
     if (!store) throw new Error("This needs Sayso's database, which is not open here.");
     return store.db;
@@ -50,7 +53,7 @@ export function createCatalog(options: CatalogOptions): Catalog {
     const code = pairs.flatMap(({ project, family }) => family.codeOf?.(project, folder) ?? []);
     const written = pairs.flatMap(({ project, family }) => family.secretsOf?.(project) ?? []);
     const hidden = [...protectedPaths(config), resolve(".env"), ...code];
-    const mask = createMask([...written, ...config.secrets]);
+    const mask = createMask([...written, ...config.secrets, ...(dropIns?.secrets() ?? [])]);
     return projects.map((project) => ({
       project,
       folder,
@@ -60,23 +63,34 @@ export function createCatalog(options: CatalogOptions): Catalog {
     }));
   }
 
-  function actionsOf(site: Site) {
-    const actions = [...families.flatMap((family) => family.actionsFor(site)), ...own];
-    return { actions, taken: actions.map(({ name }) => name) };
+  function actionsOf(site: Site): Action[] {
+    return [...families.flatMap((family) => family.actionsFor(site)), ...own];
+  }
+
+  /** Every project gets the same drop-ins, so none may have the name of any project's action. */
+  function droppedInto(sites: Site[]) {
+    const versions = dropIns?.beside(namesOf(sites.flatMap(actionsOf))) ?? [];
+    const pairs = versions.flatMap(({ actions, source, code }) =>
+      actions.map((action): [Action, Provenance] => [action, { source, code: code.hash }]),
+    );
+    return { dropped: new Map(pairs), agents: versions.flatMap(({ agents }) => agents) };
   }
 
   return {
     snapshotsOf(config) {
-      const snapshots = sitesOf(config).map((site): [string, Snapshot] => {
+      const sites = sitesOf(config);
+      const { dropped, agents } = droppedInto(sites);
+      const snapshots = sites.map((site): [string, Snapshot] => {
         const { project, mask } = site;
-        const { actions, taken } = actionsOf(site);
+        const actions = [...actionsOf(site), ...dropped.keys()];
+        const taken = namesOf(actions);
         const discovered = families.flatMap((family) => family.discoveredFor?.(site, taken) ?? []);
-        const sourceOf = (action: Action): ActionSource => {
-          if (discovered.includes(action)) return "mcp";
-          return own.includes(action) ? "drop-in" : "built-in";
+        const provenanceOf = (action: Action): Provenance => {
+          if (discovered.includes(action)) return { source: "mcp" };
+          return dropped.get(action) ?? { source: own.includes(action) ? "drop-in" : "built-in" };
         };
-        const runner = createRunner([...actions, ...discovered], { vault, mask }, sourceOf);
-        return [project.name, { project, runner, agents: [] }];
+        const runner = createRunner([...actions, ...discovered], { vault, mask }, provenanceOf);
+        return [project.name, { project, runner, agents }];
       });
       return new Map(snapshots);
     },
@@ -85,8 +99,10 @@ export function createCatalog(options: CatalogOptions): Catalog {
       await Promise.all(families.map((family) => family.connect?.(sites)));
     },
     async check(config) {
-      const checks = sitesOf(config).flatMap((site) => {
-        const { taken } = actionsOf(site);
+      const sites = sitesOf(config);
+      const { dropped } = droppedInto(sites);
+      const checks = sites.flatMap((site) => {
+        const taken = namesOf([...actionsOf(site), ...dropped.keys()]);
         return families.map((family) => family.check?.(site, taken) ?? []);
       });
       return (await Promise.all(checks)).flat();
@@ -95,4 +111,8 @@ export function createCatalog(options: CatalogOptions): Catalog {
       await Promise.all(families.map((family) => family.close?.()));
     },
   };
+}
+
+function namesOf(actions: Action[]): string[] {
+  return actions.map(({ name }) => name);
 }

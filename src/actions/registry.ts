@@ -13,9 +13,15 @@ export interface Registered {
   revision: string;
 }
 
+export interface Provenance {
+  source: ActionSource;
+  /** A hash of all its code, where that is known better than its functions' text can tell. */
+  code?: string;
+}
+
 export function register(
   actions: Action[],
-  sourceOf: (action: Action) => ActionSource,
+  provenanceOf: (action: Action) => Provenance,
 ): Map<string, Registered> {
   const registry = new Map<string, Registered>();
   const byTool = new Map<string, string>();
@@ -26,19 +32,19 @@ export function register(
       throw new SaysoError("bad_action", message);
     }
     byTool.set(toolName(action.name), action.name);
-    registry.set(action.name, describe(defineAction(action), sourceOf(action)));
+    registry.set(action.name, describe(defineAction(action), provenanceOf(action)));
   }
   return registry;
 }
 
-function describe(action: Action, source: ActionSource): Registered {
+function describe(action: Action, { source, code: hash }: Provenance): Registered {
   const isBuiltIn = source === "built-in" || source === "mcp";
   const { name, description, risk } = action;
   const input = compile(action);
   // The executable and the library spell the same built-in function differently.
   const code = isBuiltIn
     ? VERSION
-    : [action.preview, action.check, action.run, action.commit].map(String);
+    : (hash ?? [action.preview, action.check, action.run, action.commit].map(String));
   return {
     action,
     input,

@@ -13,7 +13,6 @@ import { messageOf } from "../domain/errors.ts";
 import { digestOf, type Json, toJson } from "../domain/json.ts";
 import type {
   ActionRunner,
-  ActionSource,
   Execution,
   Invocation,
   PreviewedStep,
@@ -29,7 +28,7 @@ import {
   toApproved,
   toPreviewed,
 } from "./previewed.ts";
-import { register } from "./registry.ts";
+import { type Provenance, register } from "./registry.ts";
 
 type Entry = Call & { context: ActionContext };
 
@@ -37,9 +36,9 @@ type Entry = Call & { context: ActionContext };
 export function createRunner(
   actions: Action[],
   guards: Guards,
-  sourceOf: (action: Action) => ActionSource = () => "drop-in",
+  provenanceOf: (action: Action) => Provenance = () => ({ source: "drop-in" }),
 ): ActionRunner {
-  const registry = register(actions, sourceOf);
+  const registry = register(actions, provenanceOf);
   const { mask } = guards;
 
   /** Calls into the step's action with its parsed input, under its time limit. */

@@ -24,6 +24,7 @@ import type { Handlers } from "../jobs/job.ts";
 import { startJobs } from "../jobs/jobs.ts";
 import { createMonitor, type ProcessMonitor } from "../monitor/monitor.ts";
 import { openDatabase, type Voice } from "./database.ts";
+import { dropInsOf } from "./drop-ins.ts";
 import { connectingLate } from "./late-connect.ts";
 import { modelConnector } from "./models.ts";
 import { followConfig } from "./reload.ts";
@@ -66,16 +67,19 @@ export async function openCore(settings: Settings, options: CoreOptions): Promis
 
   let relist = () => {};
   const families = [automationFamily(() => engine)];
+  const dropIns = dropInsOf(settings, { log, changed: () => relist() });
   const catalog = createCatalog({
     vault,
     log,
     store,
     families,
     own: actions,
+    dropIns,
     changed: () => relist(),
   });
   teardown.add(catalog.close);
-  if (!options.isBrief) await catalog.connect(settings.config);
+  const connect = (config: Config) => Promise.all([catalog.connect(config), dropIns.reload()]);
+  if (!options.isBrief) await connect(settings.config);
   const configure = (config: Config) => ({
     config,
     snapshots: catalog.snapshotsOf(config),
@@ -83,8 +87,9 @@ export async function openCore(settings: Settings, options: CoreOptions): Promis
   });
   let current = configure(settings.config);
   relist = () => {
-    current = configure(current.config);
+    current = { ...current, snapshots: catalog.snapshotsOf(current.config) };
   };
+  if (!options.isBrief) teardown.add(dropIns.watch());
   let servedSso: Sso | undefined;
 
   const jobs = await startJobs(store, log);
@@ -105,7 +110,8 @@ export async function openCore(settings: Settings, options: CoreOptions): Promis
     variables,
     bots,
     projects: () => current.config.projects,
-    loadErrors: () => [],
+    loadErrors: dropIns.errors,
+    reloadDropIns: dropIns.reload,
     modelName: (project) => current.models.nameFor(project),
   };
   const reloader = await followConfig(engine, settings, (config) => {
@@ -113,6 +119,8 @@ export async function openCore(settings: Settings, options: CoreOptions): Promis
     const next = configure(config);
     return () => {
       current = next;
+      // A drop-in or a server's tools may have changed since `next` was made.
+      relist();
       void catalog.connect(config);
       if (servedSso) void wakeRefresh(servedSso);
     };
@@ -144,7 +152,7 @@ export async function openCore(settings: Settings, options: CoreOptions): Promis
   const shell = createShell(services);
   return {
     ...services,
-    shell: options.isBrief ? connectingLate(shell, () => catalog.connect(current.config)) : shell,
+    shell: options.isBrief ? connectingLate(shell, () => connect(current.config)) : shell,
     async serve() {
       await reloader.serve();
       await jobs.poll();

@@ -1,6 +1,6 @@
 import type { Bot, Suggestion } from "../chat/bot.ts";
 import type { Variables } from "../config/env.ts";
-import type { LoadError } from "../domain/drop-in.ts";
+import type { LoadError, Reloaded } from "../domain/drop-in.ts";
 import type { Json } from "../domain/json.ts";
 import type { IncomingMessage, Place } from "../domain/message.ts";
 import type { Notice } from "../domain/notice.ts";
@@ -23,6 +23,8 @@ export interface Services {
   bots: readonly Bot[];
   /** Of this process's drop-ins, as they are saved now. */
   loadErrors(): LoadError[];
+  /** In this process alone. */
+  reloadDropIns(): Promise<Reloaded>;
   /** Undefined when no model is set up. */
   modelName(project: string): string | undefined;
 }

@@ -28,12 +28,21 @@ export interface Dropped {
   agents: AgentDefinition[];
 }
 
+/** What a reload did, by file. */
+export interface Reloaded {
+  added: string[];
+  changed: string[];
+  removed: string[];
+  /** All that are now in force. */
+  files: string[];
+}
+
 export interface DropInFile {
   /** Relative to `sayso.yaml`, with `/` between its parts. */
   name: string;
   text: string;
   /**
-   * Runs the file afresh, and gives its exports. The loader binds the votes on every action that
+   * Runs the file as it is saved, and gives its exports. The loader binds the votes on every action that
    * comes of it to the code of the file and of the local files that it imports.
    */
   load(): Promise<Record<string, unknown>>;

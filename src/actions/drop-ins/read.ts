@@ -1,0 +1,162 @@
+import type { Action } from "../../domain/action.ts";
+import type { AgentDefinition } from "../../domain/agent.ts";
+import type { DropInFile, DropInReader, LoadError } from "../../domain/drop-in.ts";
+import { register } from "../registry.ts";
+import type { Found } from "./discover.ts";
+import { ACTION_FIX, describeThrown, diagnose, Fault, lineOf, placeOf, quoted } from "./faults.ts";
+import { createModules, unfinished } from "./modules.ts";
+import { openPackages, type Supplies } from "./packages.ts";
+import { closureOf, createGatherer, hashOfCode, readText, type Source } from "./sources.ts";
+import { type Catcher, catchingStrays } from "./strays.ts";
+import type { Watchlist } from "./watchlist.ts";
+
+const FUNCTIONS = ["preview", "check", "run", "commit", "recover", "undo"] as const;
+/** `busyMs` is well within a lease, since nothing else runs meanwhile. */
+const LIMITS = { busyMs: 3000, loadMs: 10_000 };
+
+/** What one file gave when it loaded. */
+export interface Version {
+  file: string;
+  text: string;
+  /** The text of the file and of its local imports, and a hash of that. */
+  code: { texts: string[]; hash: string };
+  source: DropInReader["source"];
+  actions: Action[];
+  agents: AgentDefinition[];
+  /** It exports nothing of its kind, not even another drop-in's. */
+  isEmpty: boolean;
+}
+
+export type Reading = Version | { errors: LoadError[] };
+
+export interface ReadOptions {
+  supplies: Supplies;
+  /** Called before any drop-in's code runs. */
+  beforeCode?(): void;
+  limits?: typeof LIMITS;
+}
+
+interface Occasion {
+  watchlist: Watchlist;
+  /** The paths of all the drop-ins. */
+  siblings: string[];
+  /** Hears of what its code leaves uncaught, at any later time. */
+  strayed(error: LoadError): void;
+}
+
+/** Gives the way to read one file, which never throws and never takes longer than its limit. */
+export function createRead({ supplies, beforeCode, limits = LIMITS }: ReadOptions) {
+  let opened: ReturnType<typeof open> | undefined;
+  async function open() {
+    beforeCode?.();
+    const { createJiti } = await import("jiti");
+    const jiti = createJiti(import.meta.url, { fsCache: false });
+    const packages = await openPackages(jiti, supplies);
+    const modules = createModules(jiti, packages, limits.busyMs);
+    return { packages, modules, gather: createGatherer(jiti) };
+  }
+  function toolchain() {
+    opened ??= open();
+    return opened;
+  }
+
+  return async function read(found: Found, occasion: Occasion): Promise<Reading> {
+    const { name, path, reader } = found;
+    const { watchlist, siblings } = occasion;
+    let source: Source | undefined;
+    const sources = () => (source ? closureOf(source) : []);
+    const paths = () => sources().map((one) => one.path);
+    const catcher: Catcher = (thrown) => occasion.strayed(strayError(thrown, name, paths()));
+
+    try {
+      watchlist.note(path);
+      const text = readText(path);
+      const file: DropInFile = {
+        name,
+        text,
+        async load() {
+          const { gather, modules } = await toolchain();
+          const gathered = gather(path, watchlist);
+          source = gathered;
+          const loading = catchingStrays(catcher, () => modules.import(gathered, watchlist));
+          const exports = await within(limits.loadMs, loading, () => {
+            modules.abandon(gathered);
+            return unfinished(gathered, limits.loadMs, ["\nawait ", "await "]);
+          });
+          return asRecord(exports);
+        },
+        async loadPackage(specifier) {
+          const { packages } = await toolchain();
+          return asRecord(await packages.import(specifier, { path, text }, watchlist));
+        },
+      };
+      const dropped = await reader.read(file);
+      if ("errors" in dropped) return dropped;
+
+      const modules = source && (await toolchain()).modules;
+      const others = siblings.filter((sibling) => sibling !== path);
+      const own = dropped.actions.filter((one) => !others.includes(modules?.exporterOf(one) ?? ""));
+      for (const action of own) checkAction(action, file);
+      const texts = sources().map((one) => one.text);
+      return {
+        file: name,
+        text,
+        code: { texts, hash: source ? hashOfCode(source) : text },
+        source: reader.source,
+        actions: own.map((action) => guard(action, catcher)),
+        agents: dropped.agents,
+        isEmpty: dropped.actions.length + dropped.agents.length === 0,
+      };
+    } catch (thrown) {
+      return { errors: [diagnose(thrown, name, paths())] };
+    }
+  };
+}
+
+async function within<T>(ms: number, work: Promise<T>, late: () => Error): Promise<T> {
+  let timer: NodeJS.Timeout | undefined;
+  const timeUp = new Promise<never>((_resolve, reject) => {
+    timer = setTimeout(() => reject(late()), ms);
+  });
+  return Promise.race([work, timeUp]).finally(() => clearTimeout(timer));
+}
+
+/** CommonJS's `module.exports` is also its default export. */
+function asRecord(exports: unknown): Record<string, unknown> {
+  const record: Record<string, unknown> = Object(exports);
+  return record.__esModule ? record : { default: exports, ...record, __esModule: true };
+}
+
+function checkAction(action: Action, { name: file, text }: DropInFile): void {
+  try {
+    register([action], () => ({ source: "drop-in" }));
+    const odd = FUNCTIONS.find((key) => action[key] && typeof action[key] !== "function");
+    if (odd) throw new Error(`Action "${action.name}" needs a function as its ${odd}.`);
+  } catch (error) {
+    const line = lineOf(text, ...quoted(String(action.name)), "export");
+    const message = describeThrown(error);
+    throw new Fault({ kind: "bad_export", file, line, message, fix: ACTION_FIX });
+  }
+}
+
+/** A copy that the file's code can no longer alter, and whose uncaught errors end nothing. */
+function guard(action: Action, catcher: Catcher): Action {
+  const guarded = FUNCTIONS.flatMap((key) => {
+    const method = action[key];
+    if (!method) return [];
+    const call = (...given: unknown[]) =>
+      catchingStrays(catcher, () => Reflect.apply(method, action, given));
+    return [[key, call]];
+  });
+  const { name, description, risk, input } = action;
+  return { ...action, name, description, risk, input, ...Object.fromEntries(guarded) };
+}
+
+function strayError(thrown: unknown, file: string, paths: string[]): LoadError {
+  return {
+    kind: "threw",
+    ...(placeOf(thrown, paths) ?? { file, line: 1 }),
+    message: `Its code left an error uncaught: ${describeThrown(thrown)}`,
+    fix: "Await that promise, or catch the error.",
+  };
+}

@@ -1,0 +1,34 @@
+import { AsyncLocalStorage } from "node:async_hooks";
+
+/** Hears of an error that a drop-in's code left uncaught, in a timer or a promise. */
+export type Catcher = (thrown: unknown) => void;
+
+const catchers = new AsyncLocalStorage<Catcher>();
+let isListening = false;
+
+/** Whatever `work` sets going and leaves uncaught goes to `catcher`, and does not end the process. */
+export function catchingStrays<T>(catcher: Catcher, work: () => T): T {
+  if (!isListening) {
+    isListening = true;
+    process.on("unhandledRejection", onRejection);
+    process.on("uncaughtException", onException);
+  }
+  return catchers.run(catcher, work);
+}
+
+// An error from anywhere else has the effect that it would have had without these two.
+
+function onRejection(thrown: unknown): void {
+  const catcher = catchers.getStore();
+  if (catcher) catcher(thrown);
+  else if (process.listenerCount("unhandledRejection") === 1) throw thrown;
+}
+
+function onException(thrown: unknown): void {
+  const catcher = catchers.getStore();
+  if (catcher) catcher(thrown);
+  else if (process.listenerCount("uncaughtException") === 1) {
+    console.error(thrown);
+    process.exit(1);
+  }
+}

@@ -1,0 +1,47 @@
+import { dirname } from "node:path";
+import { actionReader } from "../actions/drop-ins/action-reader.ts";
+import { createDropIns, type DropIns } from "../actions/drop-ins/loader.ts";
+import type { Supplies } from "../actions/drop-ins/packages.ts";
+import type { Config } from "../config/config.ts";
+import type { Variables } from "../config/env.ts";
+import type { DropInReader } from "../domain/drop-in.ts";
+import type { Log } from "../domain/log.ts";
+import { passwordOf, type Secret } from "../domain/secrets.ts";
+
+/** Every kind of drop-in. */
+const READERS: DropInReader[] = [actionReader];
+
+const SUPPLIES: Supplies = {
+  modules: {
+    sayso: () => import("../index.ts"),
+    zod: () => import("zod"),
+    "zod/v4": () => import("zod"),
+  },
+  shared: ["zod", "@openai/agents"],
+};
+
+const SECRET_NAME = /(^|_)(\w*TOKEN|SECRET|(API)?KEY|PASS(WORD|WD)?|CREDENTIALS?|DSN)(_|$)/i;
+const OWN_VARIABLE = /^(SAYSO_|SLACK_|DISCORD_|OPENAI_|(DATABASE_URL|PUBLIC_URL|HOST|PORT)$)/;
+
+/** The drop-ins beside this `sayso.yaml`. None is loaded before the first `reload`. */
+export function dropInsOf(
+  { config, variables }: { config: Config; variables: Variables },
+  { log, changed }: { log: Log; changed?(): void },
+): DropIns {
+  const given = Object.entries(variables).map(([name, value = ""]): Secret => ({ name, value }));
+  const secrets = given.flatMap((one) => (SECRET_NAME.test(one.name) ? [one] : passwordOf(one)));
+  return createDropIns({
+    folder: dirname(config.file),
+    readers: READERS,
+    supplies: SUPPLIES,
+    secrets: [...config.secrets, ...secrets],
+    log,
+    changed,
+    // Their code, and the packages that it uses, look in `process.env` for what `.env` sets.
+    beforeCode() {
+      for (const { name, value } of given) {
+        if (value && !OWN_VARIABLE.test(name)) process.env[name] ??= value;
+      }
+    },
+  });
+}
