@@ -10,6 +10,7 @@ import { type Prepared, prepare, whyUnchanged, withhold } from "../engine/prepar
 import { type Submitted, submit } from "../engine/submit.ts";
 import type { Tx } from "../jobs/job.ts";
 import { destination, reply } from "./ending.ts";
+import { isCollected } from "./errand.ts";
 import { answerHandoff, handOff, handoffOf, type Switch, switchIn } from "./handoff.ts";
 import { plannedResult, postPlanned } from "./plan.ts";
 import { answerSearch, isSearch, type Toolbox } from "./toolbox.ts";
@@ -129,6 +130,7 @@ async function record(tx: Tx, turn: Turn, response: Response, submitted?: Submit
   await saveTranscript(tx.db, turn.transcript);
   if (handoff) await handOff(tx.db, turn, handoff);
 
+  if (isCollected(turn.conversation.errand)) return;
   for (const intent of prepared.intents) {
     for (const file of "attachments" in intent ? (intent.attachments ?? []) : []) {
       await post(tx, destination(turn), { kind: "file", file });

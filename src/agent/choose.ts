@@ -2,6 +2,9 @@ import { agentOfConversation, assignAgent } from "../chat/conversations.ts";
 import { type AgentDefinition, DEFAULT_AGENT, findAgent } from "../domain/agent.ts";
 import { noteForLog } from "../domain/log.ts";
 import type { Snapshot } from "../domain/runner.ts";
+import { tokenOf, whyTokenVoid } from "../identity/tokens.ts";
+import { accessOf, describeRuling, logRuling, recordRuling } from "./access.ts";
+import { claimantsOf } from "./definitions/channels.ts";
 import { type Stop, stops } from "./stops.ts";
 import type { Turn } from "./turn.ts";
 
@@ -10,15 +13,65 @@ export async function chooseAgent(turn: Turn, snapshot: Snapshot): Promise<Agent
   const { engine, conversation, row, progress } = turn;
   const held = await agentOfConversation(engine.store.db, conversation.id);
   const asked = "agent" in row.item ? row.item.agent : undefined;
-  const name =
-    progress.agent ?? asked ?? held ?? conversation.errand?.origin.agent ?? DEFAULT_AGENT;
-  noteForLog({ agent: name });
-  const agent = findAgent(snapshot.agents, name);
-  if (!agent) return stops.noAgent(name);
+  const name = progress.agent ?? asked ?? held ?? usualAgent(turn, snapshot);
+  if (typeof name !== "string") return name;
 
-  if (row.item.kind === "message" && name !== (held ?? DEFAULT_AGENT) && !row.progress) {
-    await turn.lease.transact(({ db }) => assignAgent(db, conversation.id, { agent: name }));
+  const isChange = name !== held && (asked !== undefined || name !== DEFAULT_AGENT);
+  const staysOn = isChange && row.item.kind === "message" && !row.progress;
+  return admitTo(turn, snapshot, { name, staysOn });
+}
+
+/** An errand is for the agent that its run came from, wherever it posts. */
+function usualAgent({ conversation: { errand, place } }: Turn, snapshot: Snapshot): string | Stop {
+  if (errand) return errand.origin.agent ?? DEFAULT_AGENT;
+  const claimants = claimantsOf(snapshot, `${place.platform}:${place.channel}`);
+  return claimants.length > 1 ? stops.contested(claimants) : (claimants[0] ?? DEFAULT_AGENT);
+}
+
+/** The agent that a handoff leads to. One from the same entrance needs no new decision. */
+export async function followHandoff(
+  turn: Turn,
+  snapshot: Snapshot,
+  { from, to }: { from: AgentDefinition; to: string },
+): Promise<AgentDefinition | Stop> {
+  const next = findAgent(snapshot.agents, to);
+  if (!next || entranceOf(next) !== entranceOf(from)) return admitTo(turn, snapshot, { name: to });
+  noteForLog({ agent: to });
+  return next;
+}
+
+function entranceOf({ innerTo, name }: AgentDefinition): string {
+  return innerTo ?? name;
+}
+
+async function admitTo(
+  turn: Turn,
+  snapshot: Snapshot,
+  { name, staysOn }: { name: string; staysOn?: boolean },
+): Promise<AgentDefinition | Stop> {
+  const { engine, conversation, requester } = turn;
+  noteForLog({ agent: name, stage: "access" });
+  const agent = findAgent(snapshot.agents, name);
+  const entrance = agent && findAgent(snapshot.agents, entranceOf(agent));
+  if (!agent || !entrance) return stops.noAgent(name);
+
+  const origin = conversation.errand?.origin;
+  const ended = origin && (await whyTokenVoid(engine.store.db, origin, engine.now()));
+  if (ended) return stops.noAccess(ended);
+  const token = origin && (await tokenOf(engine.store.db, origin));
+  const ruling = (await accessOf(engine, snapshot, { requester, token }))(entrance);
+
+  // Where nobody has said a word on Sayso's own agent, the audit log has only the message.
+  const isRoutine = name === DEFAULT_AGENT && ruling.layer === "default" && ruling.allowed;
+  if (isRoutine && !staysOn) logRuling(engine, ruling);
+  else {
+    await turn.lease.transact(async ({ db }) => {
+      await recordRuling(engine, db, { ...ruling, conversation: conversation.id });
+      if (ruling.allowed && staysOn) await assignAgent(db, conversation.id, { agent: name });
+    });
   }
-  progress.agent = name;
+  if (!ruling.allowed) return stops.noAccess(describeRuling(ruling));
+  turn.progress.agent = name;
+  noteForLog({ stage: "turn" });
   return agent;
 }

@@ -1,4 +1,4 @@
-import { type AgentDefinition, findAgent } from "../domain/agent.ts";
+import type { AgentDefinition } from "../domain/agent.ts";
 import { denial } from "../domain/decision.ts";
 import type { TurnProgress } from "../domain/inbox.ts";
 import { noteForLog } from "../domain/log.ts";
@@ -6,6 +6,7 @@ import type { Snapshot } from "../domain/runner.ts";
 import { whyHalted } from "../engine/halt.ts";
 import { type Meter, whyNoTokens } from "../engine/limits.ts";
 import { makeCalls, originOf } from "./calls.ts";
+import { followHandoff } from "./choose.ts";
 import { draftOf, end } from "./ending.ts";
 import { errandRules, isCalledOff } from "./errand.ts";
 import { instructionsFor } from "./instructions.ts";
@@ -45,9 +46,8 @@ export async function converse(turn: Turn, cast: Cast): Promise<void> {
 
     const name = await actAs(turn, { snapshot, toolbox, model });
     if (!name) return;
-    noteForLog({ agent: name });
-    const next = findAgent(snapshot.agents, name);
-    if (!next) return end(turn, { stop: stops.noAgent(name) });
+    const next = await followHandoff(turn, snapshot, { from: agent, to: name });
+    if ("cause" in next) return end(turn, { stop: next });
     agent = next;
   }
 }

@@ -5,7 +5,7 @@ import type { Notice } from "../domain/notice.ts";
 import { escapeUnstorable, oneLine } from "../domain/text.ts";
 import type { Tx } from "../jobs/job.ts";
 import { audit, SYSTEM } from "../store/audit.ts";
-import { bare, endErrand, isSilence } from "./errand.ts";
+import { bare, endErrand, isCollected, isSilence } from "./errand.ts";
 import { ONLY_A_PLAN } from "./plan.ts";
 import { NOT_FOR_ME } from "./prompt.ts";
 import type { Stop } from "./stops.ts";
@@ -20,11 +20,11 @@ export async function end(turn: Turn, { reply: text, stop }: { reply?: string; s
     await saveTranscript(tx.db, turn.transcript);
     await reply(tx, turn, { text: text ?? "", draft });
     // Whatever the model says of a change that was not made, the engine's word is posted too.
-    if (progress.unchanged)
+    if (progress.unchanged && !isCollected(conversation.errand))
       await postNotice(tx, destination(turn), [[oneLine(progress.unchanged, 500)]]);
     const { id, errand } = conversation;
     const result = errand && resultOf(turn, stop);
-    if (errand && result) await endErrand(tx, { id, errand }, result);
+    if (errand && result) await endErrand(tx, { id, errand }, withAnswer(turn, result, text));
     // An errand's run says itself why it stopped, once it has given up.
     else if (stop || turn.planned) await postNotice(tx, destination(turn), lastWord(turn, stop));
     await markHandled(tx.db, turn.row.id);
@@ -86,6 +86,16 @@ function resultOf({ row: { item } }: Turn, stop: Stop | undefined): ErrandResult
   const isPlain =
     status !== "open" && status !== "approved" && status !== "unknown" && status !== "stale";
   return { status: isPlain ? status : "failed", cause: note };
+}
+
+function withAnswer(
+  { conversation, progress }: Turn,
+  result: ErrandResult,
+  text?: string,
+): ErrandResult {
+  if (!isCollected(conversation.errand)) return result;
+  const answer = text === undefined ? undefined : escapeUnstorable(text);
+  return { ...result, cause: result.cause ?? progress.unchanged, answer };
 }
 
 /** Ends a turn that only adds to what the agent knows. */

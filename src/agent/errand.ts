@@ -78,15 +78,24 @@ export async function errandResult(db: Db, conversation: string): Promise<Errand
   return (await query.executeTakeFirstOrThrow()).errand_result;
 }
 
-export function errandRules({ quiet }: Errand): string {
+/** Whether its words go to the API token that asked, and are not posted. */
+export function isCollected(errand: Errand | null): boolean {
+  return errand?.origin.kind === "api";
+}
+
+export function errandRules(errand: Errand): string {
+  const { quiet } = errand;
+  if (isCollected(errand)) {
+    return "A program asked, and cannot answer a question. Do the task. It gets only your last reply.";
+  }
   const silence = `If there is nothing worth reporting, answer with exactly ${NOTHING_TO_REPORT}.`;
   const rules =
     "Nobody is here to answer a question. Do the task, and write the result for the channel.";
   return quiet ? `${rules} ${silence}` : rules;
 }
 
-export function isSilence({ quiet }: Errand, reply: string): boolean {
-  return quiet && bare(reply) === NOTHING_TO_REPORT;
+export function isSilence(errand: Errand, reply: string): boolean {
+  return isCollected(errand) || (errand.quiet && bare(reply) === NOTHING_TO_REPORT);
 }
 
 /** A reply without the dress that models give to a word that they were told to answer with. */

@@ -52,6 +52,14 @@ export const stops = {
   noAgent: (name: string) =>
     stop(`The agent ${name} no longer exists, or its file does not load.`, ASK_ANOTHER),
 
+  noAccess: (why: string): Stop => ({ ...stop(oneLine(why, 1000), ASK_ANOTHER), errand: "denied" }),
+
+  contested: (names: string[]) =>
+    stop(
+      `The agents ${names.join(" and ")} each claim this channel. An admin must leave it to one.`,
+      ASK_ANOTHER,
+    ),
+
   noInstructions: ({ name, file }: AgentDefinition, why: string) =>
     stop(
       `The agent ${name} could not work out its instructions: ${oneLine(why, 300)}`,

@@ -1,14 +1,21 @@
+import { accessOf } from "../agent/access.ts";
+import { agentCalled } from "../agent/definitions/find.ts";
 import { describeReasons, type Effect } from "../domain/decision.ts";
+import type { Origin } from "../domain/intent.ts";
 import { toJson } from "../domain/json.ts";
 import type { Notice } from "../domain/notice.ts";
-import { type Actor, describeAssignment, projectRole } from "../domain/role.ts";
+import { type Actor, actingThrough, describeAssignment, projectRole } from "../domain/role.ts";
+import type { Snapshot } from "../domain/runner.ts";
 import { oneLine, prefixOf, revealInvisible } from "../domain/text.ts";
 import { type Explanation, explain as explainCall } from "../engine/explain.ts";
 import { needLines, who } from "../engine/needs.ts";
 import { showSteps } from "../engine/shown.ts";
 import { loadActor } from "../identity/actors.ts";
 import { findPerson } from "../identity/find-person.ts";
+import { originOf } from "../identity/tokens.ts";
 import { CALL_PARAMETERS, callFrom, suggestActions } from "./action-input.ts";
+import { explainRuling, requireToken } from "./agents/explain.ts";
+import { requireAgent } from "./agents/find.ts";
 import {
   type Arguments,
   defineCommand,
@@ -19,6 +26,7 @@ import {
 } from "./command.ts";
 
 const CHAT_DIFF_LIMIT = 6000;
+const ASK = /^\/?ask$/i;
 
 const MEANINGS: Record<Effect, string> = {
   allow: "it would run at once.",
@@ -29,9 +37,12 @@ const MEANINGS: Record<Effect, string> = {
 
 export const explain = defineCommand({
   name: "explain",
-  description: "Show the decision and the diff that an action would get, and run nothing",
+  description:
+    "Show the decision and diff that an action would get, or who may use an agent. Nothing runs",
   parameters: {
     as: { type: "person", description: "Whose request to suppose. The default is you" },
+    token: { type: "text", named: true, description: "Suppose this API token's request" },
+    agent: { type: "text", named: true, description: "Suppose that this agent makes the call" },
     ...CALL_PARAMETERS,
   },
   needs: "member",
@@ -41,14 +52,36 @@ export const explain = defineCommand({
   async run(invocation, typed) {
     const { engine, actor, place, signal } = invocation;
     const snapshot = requireProject(invocation);
-    const given = await withBareName(invocation, typed);
+    const given = { ...typed, ...(await withBareName(invocation, typed)) };
     const isAdmin = projectRole(actor.holdings) === "admin";
-    const isOwn = given.as === undefined || given.as === actor.account;
+    const isOwn = !given.token && (given.as === undefined || given.as === actor.account);
     if (!isOwn && !isAdmin) return failure("Only an admin can explain somebody else's request.");
-    const requester = await loadActor(engine.store.db, snapshot.project, given.as ?? actor.account);
+    if (given.as && given.token) throw new UsageError("Give a person or --token, not both.");
+    const token = given.token ? await requireToken(invocation, given.token) : undefined;
+    const account = token?.creator ?? given.as ?? actor.account;
+    const person = await loadActor(engine.store.db, snapshot.project, account);
+    const requester = actingThrough(person, token ?? {});
+
+    const asked = agentAsked(snapshot, given);
+    const name = asked ?? given.agent;
+    const agent = name === undefined ? undefined : requireAgent(invocation, name);
+    const access =
+      agent && explainRuling((await accessOf(engine, snapshot, { requester, token }))(agent));
+    if (access && (asked !== undefined || !access.data.allowed)) {
+      return { notice: access.notice, data: toJson({ account, ...access.data }) };
+    }
 
     const call = callFrom(snapshot, given);
-    const explanation = await explainCall(engine, { snapshot, requester, call, place, signal });
+    const through: Origin = token ? originOf(token) : { kind: agent ? "chat" : "command" };
+    const origin = { ...through, agent: agent?.name };
+    const explanation = await explainCall(engine, {
+      snapshot,
+      requester,
+      call,
+      origin,
+      place,
+      signal,
+    });
     const { decision } = explanation;
     if (!decision)
       return failure(revealInvisible(`${call.action} would not run. ${explanation.error}`));
@@ -62,19 +95,36 @@ export const explain = defineCommand({
     const diff = shown?.diff ? showSteps([{ ...call, ...shown }]).whole : undefined;
 
     const notice = describe(call.action, requester, { ...explanation, decision, shown });
+    notice.unshift(...(access?.notice ?? []));
     if (diff) notice.push(...diffBlock(diff, place.platform === "local"));
     notice.push(["Nothing ran. Policy ", { code: decision.policy }]);
-    const data = { account: requester.account, action: call.action, ...decision, diff };
+    const data = {
+      account: requester.account,
+      action: call.action,
+      ...decision,
+      diff,
+      access: access?.data,
+    };
     return { notice, data: toJson(data) };
   },
 });
 
 type Given = Arguments<typeof CALL_PARAMETERS> & { as: string | undefined };
 
+/** The agent in `explain ask NAME`, or in `explain NAME` where no action has that name. */
+function agentAsked(snapshot: Snapshot, { action, input }: Given): string | undefined {
+  const word = action.toLowerCase();
+  if (snapshot.runner.actions.some(({ name }) => name.toLowerCase() === word)) return undefined;
+  if (!ASK.test(word)) return "problem" in agentCalled(snapshot, word) ? undefined : action;
+  if (!input[0]) throw new UsageError('Name an agent, as in "explain ask NAME".');
+  return input[0];
+}
+
 /** In `explain olga files.edit`, only the second word's being an action makes the first a name. */
 async function withBareName({ engine, snapshot, place }: Invocation, given: Given): Promise<Given> {
   const [action, ...input] = given.input;
-  const isAction = (word: string) => snapshot?.runner.actions.some(({ name }) => name === word);
+  const isAction = (word: string) =>
+    ASK.test(word) || snapshot?.runner.actions.some(({ name }) => name === word);
   if (given.as || !action || isAction(given.action) || !isAction(action)) return given;
   const where = { project: snapshot?.project, platform: place.platform };
   const found = await findPerson(engine.store.db, given.action, where);

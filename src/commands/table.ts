@@ -1,3 +1,5 @@
+import { agentsList } from "./agents/list.ts";
+import { agentsAllow, agentsClear, agentsDeny, agentsOverrides } from "./agents/overrides.ts";
 import { auditHead, auditVerify } from "./audit/chain.ts";
 import { auditLog } from "./audit/log.ts";
 import { auditReport } from "./audit/report.ts";
@@ -35,7 +37,7 @@ import {
 import { stateHistory, stateVerify } from "./state.ts";
 import { status } from "./status.ts";
 import { tokensCreate, tokensList, tokensRevoke } from "./tokens.ts";
-import { plan, stop } from "./turns.ts";
+import { ask, plan, stop } from "./turns.ts";
 import { undo } from "./undo.ts";
 import { usage } from "./usage.ts";
 import { webhooksCreate } from "./webhooks/create.ts";
@@ -75,6 +77,12 @@ export const COMMANDS: readonly Command[] = [
   undo,
   explain,
 
+  agentsList,
+  agentsAllow,
+  agentsDeny,
+  agentsOverrides,
+  agentsClear,
+
   memoryList,
   memoryForget,
 
@@ -113,13 +121,14 @@ export const COMMANDS: readonly Command[] = [
 
   pause,
   resume,
-  usage,
 
   status,
 
   peopleList,
   peopleDisable,
   peopleEnable,
+
+  usage,
 
   rolesList,
   rolesGrant,
@@ -140,6 +149,7 @@ export const COMMANDS: readonly Command[] = [
   edit,
   errors,
   unlink,
+  ask,
   tokensList,
   tokensCreate,
   tokensRevoke,

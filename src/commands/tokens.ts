@@ -9,6 +9,7 @@ import { loadActor } from "../identity/actors.ts";
 import { createToken, revokeTokens, type Token, tokensInForce } from "../identity/tokens.ts";
 import type { Tx } from "../jobs/job.ts";
 import { lockPerson } from "../store/suspensions.ts";
+import { allowlistFrom } from "./agents/find.ts";
 import {
   type Answer,
   defineCommand,
@@ -27,12 +28,13 @@ function inForce({ engine, project }: Invocation): Promise<Token[]> {
   return tokensInForce(engine.store.db, project, engine.now());
 }
 
-function tokenData({ id, name, project, role, creator, ...times }: Token) {
+function tokenData({ id, name, project, role, agents, creator, ...times }: Token) {
   return {
     id,
     name,
     project,
     role,
+    agents,
     creator,
     createdAt: times.created_at.toISOString(),
     expiresAt: times.expires_at.toISOString(),
@@ -40,10 +42,10 @@ function tokenData({ id, name, project, role, creator, ...times }: Token) {
   };
 }
 
-function tokenLine({ name, role, creator, expires_at, last_used_at }: Token): Line {
+function tokenLine({ name, role, agents, creator, expires_at, last_used_at }: Token): Line {
   return [
     { code: name },
-    `: ${role}, from ${creator}, until `,
+    `: ${role}, from ${creator}${agents.length > 0 ? `, for the agents ${agents.join(", ")}` : ""}, until `,
     { time: expires_at.toISOString() },
     ...(last_used_at ? [", last used ", { time: last_used_at.toISOString() }] : [", never used"]),
   ];
@@ -79,19 +81,25 @@ export const tokensCreate = defineCommand({
       description: "Give the highest role that it may act with",
     },
     for: { type: "duration", named: true, description: "How long it lasts. The default is 90d" },
+    agents: {
+      type: "text",
+      named: true,
+      description: "The agents that it may ask, such as triage,finance/*",
+    },
   },
   needs: "admin",
   secret: true,
-  async run(invocation, { name, role, for: lastsMs = USUAL_LENGTH_MS }) {
+  async run(invocation, { name, role, for: lastsMs = USUAL_LENGTH_MS, agents: listed }) {
     const { engine, actor } = invocation;
     const project = requireProject(invocation).project.name;
     if (!NAME.test(name)) {
       throw new UsageError('A token\'s name is up to 60 letters, digits, "-", "_" and ".".');
     }
+    const agents = allowlistFrom(invocation, listed);
     return async (tx) => {
       const why = await whyNotCreate(invocation, tx, name);
       if (why) return failure(why);
-      const wanted = { project, name, role, lastsMs, by: actor };
+      const wanted = { project, name, role, agents, lastsMs, by: actor };
       const { token, secret } = await createToken(tx.db, engine.now(), wanted);
       return showOnce(invocation, token, secret);
     };

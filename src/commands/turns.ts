@@ -1,11 +1,14 @@
-import { openConversation } from "../chat/conversations.ts";
+import { accessOf, describeRuling, recordRuling } from "../agent/access.ts";
+import { assignAgent, openConversation } from "../chat/conversations.ts";
 import { enqueue } from "../chat/inbox.ts";
 import { stopTurns } from "../chat/stopping.ts";
 import { newId } from "../domain/ids.ts";
 import type { IncomingMessage } from "../domain/message.ts";
 import { atLeast, projectRole } from "../domain/role.ts";
 import { whyHalted } from "../engine/halt.ts";
-import { defineCommand, failure, requireProject } from "./command.ts";
+import type { Tx } from "../jobs/job.ts";
+import { requireAgent } from "./agents/find.ts";
+import { defineCommand, failure, type Invocation, requireProject } from "./command.ts";
 
 export const plan = defineCommand({
   name: "plan",
@@ -16,30 +19,80 @@ export const plan = defineCommand({
   needs: "member",
   verbatim: true,
   async run(invocation, { request }) {
-    const { engine, place, actor, isSlash } = invocation;
     const { name: project } = requireProject(invocation).project;
-    const halted = await whyHalted(engine.store.db, project);
+    const halted = await whyHalted(invocation.engine.store.db, project);
     if (halted) return failure(halted.message);
-
-    const { account } = actor;
-    const message: IncomingMessage = {
-      id: newId(),
-      sender: { account },
-      place,
-      ...invocation.message,
-      text: request.join(" "),
-      addressed: true,
-      replyToken: undefined,
-    };
     return async (tx) => {
-      const conversation = await openConversation(tx.db, { project, place, joined: true });
-      const isInThread = invocation.message !== undefined && !isSlash;
-      const item = { kind: "message", message, plan: true, isUnposted: !isInThread } as const;
-      await enqueue(tx, { conversation, queue: "turn", account, item });
-      return isSlash ? { notice: [["I am planning it, and will post the plan here."]] } : {};
+      await beginTurn(tx, invocation, { text: request.join(" "), plan: true });
+      return invocation.isSlash
+        ? { notice: [["I am planning it, and will post the plan here."]] }
+        : {};
     };
   },
 });
+
+export const ask = defineCommand({
+  name: "ask",
+  description: "Ask an agent by name. The thread stays with it",
+  parameters: {
+    request: {
+      type: "rest",
+      required: true,
+      placeholder: "NAME …",
+      description: "Give an agent's name, and then what to ask it",
+    },
+  },
+  needs: "member",
+  verbatim: true,
+  audited: true,
+  async run(invocation, { request }) {
+    const { engine, actor, place, project, message, isSlash } = invocation;
+    const [, typed = "", text = ""] = /^(\S*)\s*([\s\S]*)$/.exec(request.join(" ").trim()) ?? [];
+    const agent = requireAgent(invocation, typed.replace(/^[@`"“']+|[`"”':,]+$/g, ""));
+    const halted = await whyHalted(engine.store.db, project);
+    if (halted) return failure(halted.message);
+    const ruling = (await accessOf(engine, requireProject(invocation), { requester: actor }))(
+      agent,
+    );
+    const hasRequest = text !== "" || Boolean(message?.uploads?.length || message?.quotes);
+
+    return async (tx) => {
+      if (ruling.allowed && hasRequest) {
+        // The turn decides on access again, records that, and only then takes the thread over.
+        await beginTurn(tx, invocation, { text, agent: agent.name });
+        return isSlash ? { notice: [[{ code: agent.name }, " will answer here."]] } : {};
+      }
+      await recordRuling(engine, tx.db, ruling);
+      if (!ruling.allowed) return failure(describeRuling(ruling));
+      const conversation = await openConversation(tx.db, { project, place, joined: true });
+      await assignAgent(tx.db, conversation, { agent: agent.name });
+      return {
+        notice: [["The agent ", { code: agent.name }, " answers in this conversation now."]],
+      };
+    };
+  },
+});
+
+/** Puts a command's prose to the agent, as a message of its sender's. */
+async function beginTurn(
+  tx: Tx,
+  { project, place, actor: { account }, isSlash, message: sent }: Invocation,
+  { text, ...manner }: { text: string; plan?: boolean; agent?: string },
+): Promise<void> {
+  const message: IncomingMessage = {
+    id: newId(),
+    sender: { account },
+    place,
+    ...sent,
+    text,
+    addressed: true,
+    replyToken: undefined,
+  };
+  const conversation = await openConversation(tx.db, { project, place, joined: true });
+  const isInThread = sent !== undefined && !isSlash;
+  const item = { kind: "message", message, ...manner, isUnposted: !isInThread } as const;
+  await enqueue(tx, { conversation, queue: "turn", account, item });
+}
 
 export const stop = defineCommand({
   name: "stop",

@@ -3,6 +3,7 @@ import { resolve } from "node:path";
 import { z } from "zod";
 import { normalizeAddress } from "../domain/message.ts";
 import type { Project } from "../domain/project.ts";
+import { agentSettings } from "./agents.ts";
 import { auditWebhooks } from "./audit-webhooks.ts";
 import { type ActionSettings, actionKeys } from "./families/keys.ts";
 import { checkDeclaredSql } from "./families/sql.ts";
@@ -70,6 +71,7 @@ function projectSchema(base: string, text: string) {
     adminChannel: channel.optional(),
     model: modelSchema(text).optional(),
     auditWebhooks,
+    agents: agentSettings,
     ...decisive,
     ...actionKeys(base),
   }).superRefine(checkDeclaredSql);

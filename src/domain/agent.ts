@@ -4,8 +4,31 @@ import type { JsonObject } from "./json.ts";
 /** The agent that answers where no other is asked for. */
 export const DEFAULT_AGENT = "sayso";
 
+/** Every person with a role, and every API token. */
+export const EVERYONE = "everyone";
+
+/** What an access setting may hold beside accounts. A role stands for those above it too. */
+export const ACCESS_WORDS = [EVERYONE, "viewer", "operator", "admin", "nobody"];
+
+/** Whether it is `NAME` or `NAMESPACE/NAME`. */
+export function isAgentName(name: string): boolean {
+  const parts = name.split("/");
+  return (
+    parts.length <= 2 &&
+    parts.every((part) => /^[\p{L}\p{N}][\p{L}\p{M}\p{N}_-]{0,39}$/u.test(part))
+  );
+}
+
+/** What an agent's file may say of it, and what a project's settings may say in its place. */
+export interface AgentSettings {
+  /** Who may use it: `ACCESS_WORDS` and accounts. */
+  access?: string[];
+  /** Where it answers without being asked for by name, such as `slack:C0OPS`. */
+  channels?: string[];
+}
+
 /** An agent as Sayso's own loop runs it, whichever kind of file defined it. */
-export interface AgentDefinition {
+export interface AgentDefinition extends AgentSettings {
   /** Its folder under `agents/`: `NAME` or `NAMESPACE/NAME`. An inner one adds `:` and its own. */
   name: string;
   description?: string;
@@ -22,6 +45,8 @@ export interface AgentDefinition {
   innerTo?: string;
   /** Relative to `sayso.yaml`. */
   file: string;
+  /** Where that file gives `channels`. */
+  channelsLine?: number;
 }
 
 /** A tool that switches the conversation to another agent. */

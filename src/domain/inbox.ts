@@ -56,4 +56,6 @@ export interface ErrandResult {
   /** `transient` is a fault that may pass. */
   status: "succeeded" | "failed" | "denied" | "rejected" | "cancelled" | "expired" | "transient";
   cause?: string;
+  /** The agent's last words, for an API token that asked. */
+  answer?: string;
 }

@@ -115,8 +115,8 @@ export function normalizeAddress(typed: string): string {
 
 /**
  * Whether a text is a command that finds a person by the id in their mention. What follows `/plan`
- * is for the model, and so is a message that opens with a path.
+ * or `/ask` is for the model, and so is a message that opens with a path.
  */
 export function needsMentionIds(text: string): boolean {
-  return /^\s*\/(?!(sayso\s+\/?)?plan(?![\w-])|[^\s/]+\/)/i.test(text);
+  return /^\s*\/(?!(sayso\s+\/?)?(plan|ask)(?![\w-])|[^\s/]+\/)/i.test(text);
 }

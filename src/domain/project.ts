@@ -1,3 +1,4 @@
+import type { AgentSettings } from "./agent.ts";
 import type { IdentityRules, RoleRule } from "./identity.ts";
 import type { JsonObject } from "./json.ts";
 import type { Policy } from "./policy.ts";
@@ -21,6 +22,8 @@ export interface Project {
   adminChannel?: string;
   /** By name. */
   auditWebhooks?: Record<string, AuditEndpoint>;
+  /** By an agent's name or by `NAMESPACE/*`, in lower case. */
+  agents?: ReadonlyMap<string, AgentSettings>;
   policy: Policy;
   /** `initial` is the state until its first change. */
   state: { initial: JsonObject };

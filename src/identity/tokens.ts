@@ -31,13 +31,15 @@ export interface NewToken {
   project: string;
   name: string;
   role: Role;
+  /** Names and globs of the agents that it may ask, in lower case. */
+  agents: string[];
   lastsMs: number;
   by: Actor;
 }
 
 /** The secret that it returns is stored nowhere. */
 export async function createToken(db: Db, now: Date, wanted: NewToken) {
-  const { project, name, role, by } = wanted;
+  const { project, name, role, agents, by } = wanted;
   const secret = `sayso_${newId(52)}`;
   const expiresAt = new Date(now.getTime() + wanted.lastsMs);
   const token = await db
@@ -47,6 +49,7 @@ export async function createToken(db: Db, now: Date, wanted: NewToken) {
       project,
       name,
       role,
+      agents,
       hash: sha256(secret),
       creator: by.account,
       created_at: now,
@@ -56,7 +59,15 @@ export async function createToken(db: Db, now: Date, wanted: NewToken) {
     .returningAll()
     .executeTakeFirstOrThrow();
   const summary = `${by.name} created the API token ${name}, with the role ${role}`;
-  const payload = { summary, token: token.id, name, role, expiresAt, creator: auditedActor(by) };
+  const payload = {
+    summary,
+    token: token.id,
+    name,
+    role,
+    agents,
+    expiresAt,
+    creator: auditedActor(by),
+  };
   await audit(db, { project, type: "token.created", actor: by.account, payload });
   return { token, secret };
 }
@@ -94,11 +105,16 @@ export function howEnded(token: Token, now: Date): "revoked" | "expired" | undef
   return token.expires_at <= now ? "expired" : undefined;
 }
 
+/** The token that this origin stands for, if it is one's. */
+export async function tokenOf(db: Db, { kind, id }: Origin): Promise<Token | undefined> {
+  if (kind !== "api" || id === undefined) return undefined;
+  return db.selectFrom("tokens").selectAll().where("id", "=", id).executeTakeFirst();
+}
+
 /** Why nothing more may run for this origin, if it is a token that is no longer in force. */
 export async function whyTokenVoid(db: Db, origin: Origin, now: Date): Promise<string | undefined> {
   if (origin.kind !== "api" || origin.id === undefined) return undefined;
-  const query = db.selectFrom("tokens").selectAll().where("id", "=", origin.id);
-  const token = await query.executeTakeFirst();
+  const token = await tokenOf(db, origin);
   const ended = token ? howEnded(token, now) : "revoked";
   return ended && `The API token ${origin.name} is ${ended}.`;
 }

@@ -5,6 +5,7 @@ import { currentRequestId, noteForLog, withNewRequestId } from "../../domain/log
 import { createLeases } from "../../jobs/leases.ts";
 import type { Reply } from "../../store/api-tables.ts";
 import { listActions } from "./actions.ts";
+import { askAgent, getAsk, listAgents } from "./agents.ts";
 import { listAuditEvents } from "./audit.ts";
 import { admit, authenticate, whyNoAdmin } from "./caller.ts";
 import { ApiError, errorReply } from "./errors.ts";
@@ -21,6 +22,9 @@ const OPERATIONS = [
   submitPlan,
   simulate,
   getIntent,
+  listAgents,
+  askAgent,
+  getAsk,
   listAuditEvents,
   getUsage,
   listErrors,

@@ -69,7 +69,7 @@ async function loadDocument(url) {
 async function checkAgainstDocument(url, { method, path, status, body }) {
   loaded ??= loadDocument(url);
   const { paths } = await loaded;
-  const template = `/${path.split("?")[0].replace(/^intents\/.+/, "intents/{id}")}`;
+  const template = `/${path.split("?")[0].replace(/^(intents|asks)\/.+/, "$1/{id}")}`;
   const { responses } = paths[template]?.[method.toLowerCase()] ?? paths["/actions"].get;
   const { schema } = responses[status < 400 ? status : "default"].content["application/json"];
   const validate = ajv.getSchema(`api${schema.$ref}`);

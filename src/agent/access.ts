@@ -1,0 +1,68 @@
+import type { AgentDefinition } from "../domain/agent.ts";
+import { auditedActor } from "../domain/role.ts";
+import type { Snapshot } from "../domain/runner.ts";
+import type { Engine } from "../engine/engine.ts";
+import { type Access, type Applicant, decideAccess } from "../policies/agent-access.ts";
+import { audit } from "../store/audit.ts";
+import type { Db } from "../store/schema.ts";
+
+/** A decision on one applicant's use of one agent. */
+export interface Ruling extends Access, Applicant {
+  project: string;
+  agent: string;
+}
+
+export function overridesInForce({ store, now }: Engine, project: string) {
+  return store.db
+    .selectFrom("agent_overrides")
+    .selectAll()
+    .where("project", "=", project)
+    .where("expires_at", ">", now())
+    .orderBy("expires_at")
+    .execute();
+}
+
+/** Gives the way to decide, as things stand now, whether this applicant may use an agent. */
+export async function accessOf(engine: Engine, { project }: Snapshot, applicant: Applicant) {
+  const overrides = await overridesInForce(engine, project.name);
+  const { requester, token } = applicant;
+  return (agent: AgentDefinition): Ruling => ({
+    ...decideAccess({ requester, token, project, agent, overrides }),
+    requester,
+    token,
+    project: project.name,
+    agent: agent.name,
+  });
+}
+
+export function describeRuling({ allowed, requester, token, agent, reason }: Ruling): string {
+  const who = token ? `The API token ${token.name}` : requester.name;
+  return `${who} ${allowed ? "may" : "may not"} use the agent ${agent}. ${reason}`;
+}
+
+export function logRuling({ log }: Engine, { project, agent, allowed, layer, requester }: Ruling) {
+  log.info(
+    { project, agent, allowed, layer, account: requester.account },
+    "decided on access to an agent",
+  );
+}
+
+export async function recordRuling(
+  engine: Engine,
+  db: Db,
+  ruling: Ruling & { conversation?: string },
+) {
+  const { project, requester, token, ...decision } = ruling;
+  logRuling(engine, ruling);
+  await audit(db, {
+    project,
+    type: ruling.allowed ? "agent.allowed" : "agent.denied",
+    actor: requester.account,
+    payload: {
+      summary: describeRuling(ruling),
+      ...decision,
+      token: token?.name,
+      requester: auditedActor(requester),
+    },
+  });
+}
