@@ -1,6 +1,8 @@
 import { createCatalog } from "../actions/catalog.ts";
+import type { DropIns } from "../actions/drop-ins/loader.ts";
+import { dropInsOf } from "../app/drop-ins.ts";
+import type { Settings } from "../app/settings.ts";
 import { automationFamily } from "../automation/family.ts";
-import type { Config } from "../config/config.ts";
 import type { Env } from "../config/env.ts";
 import { createLog } from "../config/log.ts";
 import { createVault } from "../config/vault.ts";
@@ -13,26 +15,40 @@ import { idlePatterns } from "../policies/patterns.ts";
 const SUBJECT = "Configuration";
 
 /** What a file that loads may still have wrong, and whether its actions reach their targets. */
-export async function checkConfig(config: Config, env: Env): Promise<Finding[]> {
+export async function checkConfig(settings: Omit<Settings, "dataFolder">): Promise<Finding[]> {
+  const { config, env } = settings;
   const log = createLog("silent", process.stderr);
+  const dropIns = dropInsOf(settings, { log });
   const catalog = createCatalog({
     families: [automationFamily()],
     vault: createVault(undefined),
     log,
+    dropIns,
   });
   try {
-    await catalog.connect(config);
+    await Promise.all([catalog.connect(config), dropIns.reload()]);
     const snapshots = [...catalog.snapshotsOf(config).values()];
     const message = `${config.file} has ${countOf(config.projects.length, "project")}.`;
     return [
       { level: "ok", subject: SUBJECT, message },
       ...config.projects.flatMap((project) => checkAdmins(project, env)),
+      ...checkDropIns(dropIns),
       ...snapshots.flatMap(checkPatterns),
       ...(await catalog.check(config)),
     ];
   } finally {
     await catalog.close();
   }
+}
+
+function checkDropIns(dropIns: DropIns): Finding[] {
+  const subject = "Drop-ins";
+  const problems = dropIns.errors().map(({ file, line, message, fix }): Finding => {
+    return { level: "problem", subject, message: `${file}:${line}: ${message}`, fix };
+  });
+  const { length } = dropIns.files();
+  if (length === 0) return problems;
+  return [{ level: "ok", subject, message: `Loaded ${countOf(length, "file")}.` }, ...problems];
 }
 
 function checkAdmins(project: Project, env: Env): Finding[] {

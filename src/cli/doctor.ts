@@ -35,7 +35,7 @@ async function checkEverything(configFile: string): Promise<Finding[]> {
   let config: Config | undefined;
   const configFindings = await checking("Configuration", async () => {
     config = loadConfig(configFile, variables);
-    return checkConfig(config, env);
+    return checkConfig({ config, env, variables });
   });
   const others = await Promise.all([
     checking("Database", () => checkDatabase(configFile, env)),

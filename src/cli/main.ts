@@ -11,6 +11,7 @@ import { doctor } from "./doctor.ts";
 import { init } from "./init.ts";
 import { policyTest } from "./policy-test.ts";
 import { writeSample } from "./sample.ts";
+import { newAction, newAgent } from "./scaffold.ts";
 import { serve } from "./serve.ts";
 import { runChat, runCommand } from "./terminal.ts";
 import { workflowValidate } from "./workflow-validate.ts";
@@ -53,6 +54,13 @@ const PROGRAMS: Program[] = [
       return 0;
     },
   },
+  {
+    name: "new action",
+    description: "Write an action to start from",
+    takes: "NAME",
+    run: newAction,
+  },
+  { name: "new agent", description: "Write an agent to start from", takes: "NAME", run: newAgent },
   {
     name: "doctor",
     description: "Check the configuration, database, model and bots",
@@ -100,8 +108,9 @@ export async function main(argv: string[]): Promise<number> {
   if (COMMANDS.some((command) => firstWordOf(command.name) === name)) {
     return runCommand(loadSettings(config), args.words, args);
   }
-  const begun = PROGRAMS.find((known) => firstWordOf(known.name) === name);
-  if (begun) throw new SaysoError("bad_usage", `Usage: sayso ${begun.name} ${begun.takes ?? ""}`);
+  const begun = PROGRAMS.filter((known) => firstWordOf(known.name) === name);
+  const usages = begun.map((known) => `Usage: sayso ${known.name} ${known.takes ?? ""}`);
+  if (usages.length > 0) throw new SaysoError("bad_usage", usages.join("\n"));
   const names = [...PROGRAMS, ...COMMANDS].map((known) => firstWordOf(known.name));
   const hint = didYouMean(name, names) || " `sayso --help` lists them.";
   throw new SaysoError("bad_usage", `There is no command "${name}".${hint}`);

@@ -1,13 +1,6 @@
-import { randomBytes } from "node:crypto";
 import { dirname, join } from "node:path";
-import { createCatalog } from "../actions/catalog.ts";
-import { automationFamily } from "../automation/family.ts";
 import { inert } from "../bots/terminal/render.ts";
-import { loadConfig } from "../config/config.ts";
-import { withDotEnv } from "../config/env.ts";
-import { createLog } from "../config/log.ts";
 import { loadPolicyTests, type PolicyTest } from "../config/policy-tests.ts";
-import { createVault } from "../config/vault.ts";
 import { type Decision, describeReasons } from "../domain/decision.ts";
 import { SaysoError } from "../domain/errors.ts";
 import type { Snapshot } from "../domain/runner.ts";
@@ -15,20 +8,14 @@ import { countOf, didYouMean } from "../domain/text.ts";
 import { suppose } from "../engine/suppose.ts";
 import { outline } from "../policies/replay.ts";
 import type { Arguments } from "./arguments.ts";
+import { openOffline } from "./offline.ts";
 
 const USUAL_FILE = "policy.test.yaml";
 
 /** `sayso policy test [FILE …]`. It needs no database and no secret, and exits 1 on a failure. */
 export async function policyTest(configFile: string, args: Arguments): Promise<number> {
   const named = args.words.slice(2);
-  const config = loadConfig(configFile, withDotEnv(process.env, ".env"), { allowUnset: true });
-  const vault = createVault(randomBytes(32).toString("hex"));
-  const catalog = createCatalog({
-    families: [automationFamily()],
-    vault,
-    log: createLog("error", process.stderr),
-  });
-  const snapshots = catalog.snapshotsOf(config);
+  const { snapshots, close } = await openOffline(configFile);
   const files = named.length > 0 ? named : [join(dirname(configFile), USUAL_FILE)];
   const tests = files.flatMap(loadPolicyTests);
 
@@ -42,7 +29,7 @@ export async function policyTest(configFile: string, args: Arguments): Promise<n
     if (args.json) console.log(JSON.stringify({ name, passed: !fault, fault, decision }));
     else console.log(inert(fault ? `FAIL  ${name}\n      ${fault}` : `ok    ${name}`));
   }
-  await catalog.close();
+  await close();
   const summary = `${countOf(tests.length, "test")}: ${tests.length - failures} passed, ${failures} failed.`;
   (args.json ? console.error : console.log)(summary);
   return failures === 0 ? 0 : 1;

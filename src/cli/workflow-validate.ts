@@ -1,18 +1,12 @@
-import { randomBytes } from "node:crypto";
 import { existsSync } from "node:fs";
-import { createCatalog } from "../actions/catalog.ts";
 import { DEFAULT_CONFIG } from "../app/settings.ts";
-import { automationFamily } from "../automation/family.ts";
 import type { Actions } from "../automation/workflows/check-call.ts";
 import { validateWorkflow } from "../automation/workflows/validate.ts";
 import { inert } from "../bots/terminal/render.ts";
-import { loadConfig } from "../config/config.ts";
-import { withDotEnv } from "../config/env.ts";
-import { createLog } from "../config/log.ts";
 import { readTextFile } from "../config/text-file.ts";
-import { createVault } from "../config/vault.ts";
 import { SaysoError } from "../domain/errors.ts";
 import type { Arguments } from "./arguments.ts";
+import { openOffline } from "./offline.ts";
 import { snapshotFor } from "./policy-test.ts";
 
 /** `sayso workflow validate FILE …`. It needs no database and no secret, and exits 1 on a problem. */
@@ -40,14 +34,9 @@ async function actionsOffline(configFile: string, project: string | undefined): 
     );
     return { actions: [], validate: async ({ input }) => ({ input }), mayExist: () => true };
   }
-  const config = loadConfig(configFile, withDotEnv(process.env, ".env"), { allowUnset: true });
-  const catalog = createCatalog({
-    families: [automationFamily()],
-    vault: createVault(randomBytes(32).toString("hex")),
-    log: createLog("error", process.stderr),
-  });
-  const snapshot = snapshotFor(catalog.snapshotsOf(config), project);
-  await catalog.close();
+  const { config, snapshots, close } = await openOffline(configFile);
+  await close();
+  const snapshot = snapshotFor(snapshots, project);
 
   const settings = config.projects.find(({ name }) => name === snapshot.project.name);
   function mayExist(action: string): boolean {

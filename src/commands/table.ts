@@ -22,6 +22,7 @@ import { policyShow } from "./policy/show.ts";
 import { projectArchive, projectRestore } from "./project/archive.ts";
 import { projectList, projectUse } from "./project/choose.ts";
 import { projectPurge } from "./project/purge.ts";
+import { reload } from "./reload.ts";
 import { rolesGrant } from "./roles/grant.ts";
 import { rolesList } from "./roles/list.ts";
 import { rolesRevoke } from "./roles/revoke.ts";
@@ -157,4 +158,5 @@ export const COMMANDS: readonly Command[] = [
   policyReplay,
   stateHistory,
   stateVerify,
+  reload,
 ];

@@ -3,8 +3,9 @@ import type { Log } from "../../domain/log.ts";
 import { createMask, type Secret } from "../../domain/secrets.ts";
 import { admit } from "./admit.ts";
 import { createFinder, type Found } from "./discover.ts";
-import { forShowing, lineOf } from "./faults.ts";
+import { forShowing } from "./faults.ts";
 import { createRead, type Reading, type ReadOptions, type Version } from "./read.ts";
+import { differenceOf, exportsNothing } from "./versions.ts";
 import { createWatchlist, stampOf, type Watchlist } from "./watchlist.ts";
 
 /** Polling follows an editor's rename, a swapped link and a folder that is made later. */
@@ -29,6 +30,8 @@ export interface DropIns {
   beside(reserved: string[]): Version[];
   /** The secrets that their code names. */
   secrets(): Secret[];
+  /** Those that are in force. */
+  files(): string[];
   errors(): LoadError[];
   /** Loads the files that changed, and tries the broken ones again. It never throws. */
   reload(): Promise<Reloaded>;
@@ -55,6 +58,7 @@ export function createDropIns(options: LoaderOptions): DropIns {
   let inForce: Version[] = [];
   let published: Version[] = [];
   let errors = new Map<string, LoadError>();
+  const files = () => inForce.map(({ file }) => file);
 
   function begin(found: Found, all: Found[]): Entry {
     const entry: Entry = { ...found, watchlist: createWatchlist() };
@@ -147,12 +151,13 @@ export function createDropIns(options: LoaderOptions): DropIns {
       const texts = inForce.flatMap(({ code }) => code.texts);
       return secrets.filter(({ name }) => texts.some((text) => text.includes(name)));
     },
+    files,
     errors: () => [...errors.values()],
     async reload() {
       const before = inForce;
       await Promise.all(scan({ retries: true }));
       publish();
-      return { ...differenceOf(before, inForce), files: inForce.map(({ file }) => file) };
+      return { ...differenceOf(before, inForce), files: files() };
     },
     watch() {
       let seen: string | undefined;
@@ -169,26 +174,5 @@ export function createDropIns(options: LoaderOptions): DropIns {
       }, POLL_MS).unref();
       return () => clearInterval(timer);
     },
-  };
-}
-
-function differenceOf(before: Version[], after: Version[]): Omit<Reloaded, "files"> {
-  const hashes = new Map(before.map(({ file, code }) => [file, code.hash]));
-  const files = after.map(({ file }) => file);
-  const edited = after.filter(({ file, code }) => (hashes.get(file) ?? code.hash) !== code.hash);
-  return {
-    added: files.filter((file) => !hashes.has(file)),
-    changed: edited.map(({ file }) => file),
-    removed: [...hashes.keys()].filter((file) => !files.includes(file)),
-  };
-}
-
-function exportsNothing({ file, text }: Version): LoadError {
-  return {
-    kind: "bad_export",
-    file,
-    line: lineOf(text, "export default", "module.exports", "defineAction(", "export "),
-    message: "It exports no action.",
-    fix: "Write `export default defineAction({ … })`. If it is no action, start its name with `_`.",
   };
 }

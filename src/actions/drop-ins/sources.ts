@@ -112,7 +112,13 @@ function compile(jiti: Jiti, file: string, source: string): string {
   // The lines after the first quote the code, which may hold a secret.
   const [first = ""] = message.trim().split("\n");
   const said = first.replace(`${file}: `, "").replace(/\s*\(\d+:\d+\)$/, "");
-  throw new Fault({ kind: "syntax", file, line: line || 1, message: said, fix: SYNTAX_FIX });
+  throw new Fault({
+    kind: "syntax",
+    file,
+    line: line || 1,
+    message: `${said.replace(/\.$/, "")}.`,
+    fix: SYNTAX_FIX,
+  });
 }
 
 function compileJson(file: string, text: string): string {
