@@ -1,4 +1,5 @@
 import { createCatalog } from "../actions/catalog.ts";
+import { channelClashes } from "../agent/definitions/channels.ts";
 import { type Agent, turnHandler } from "../agent/turn.ts";
 import { automationFamily } from "../automation/family.ts";
 import { taskHandler } from "../automation/runs/handler.ts";
@@ -110,7 +111,7 @@ export async function openCore(settings: Settings, options: CoreOptions): Promis
     variables,
     bots,
     projects: () => current.config.projects,
-    loadErrors: dropIns.errors,
+    loadErrors: () => [...dropIns.errors(), ...channelClashes(current.snapshots.values())],
     reloadDropIns: dropIns.reload,
     modelName: (project) => current.models.nameFor(project),
   };
