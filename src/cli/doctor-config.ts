@@ -1,5 +1,6 @@
 import { createCatalog } from "../actions/catalog.ts";
 import type { DropIns } from "../actions/drop-ins/loader.ts";
+import { channelClashes } from "../agent/definitions/channels.ts";
 import { dropInsOf } from "../app/drop-ins.ts";
 import type { Settings } from "../app/settings.ts";
 import { automationFamily } from "../automation/family.ts";
@@ -32,7 +33,7 @@ export async function checkConfig(settings: Omit<Settings, "dataFolder">): Promi
     return [
       { level: "ok", subject: SUBJECT, message },
       ...config.projects.flatMap((project) => checkAdmins(project, env)),
-      ...checkDropIns(dropIns),
+      ...checkDropIns(dropIns, snapshots),
       ...snapshots.flatMap(checkPatterns),
       ...(await catalog.check(config)),
     ];
@@ -41,9 +42,10 @@ export async function checkConfig(settings: Omit<Settings, "dataFolder">): Promi
   }
 }
 
-function checkDropIns(dropIns: DropIns): Finding[] {
+function checkDropIns(dropIns: DropIns, snapshots: Snapshot[]): Finding[] {
   const subject = "Drop-ins";
-  const problems = dropIns.errors().map(({ file, line, message, fix }): Finding => {
+  const errors = [...dropIns.errors(), ...channelClashes(snapshots)];
+  const problems = errors.map(({ file, line, message, fix }): Finding => {
     return { level: "problem", subject, message: `${file}:${line}: ${message}`, fix };
   });
   const { length } = dropIns.files();
