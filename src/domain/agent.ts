@@ -47,6 +47,8 @@ export interface AgentDefinition extends AgentSettings {
   file: string;
   /** Where that file gives `channels`. */
   channelsLine?: number;
+  /** The actions that an SDK agent borrows, and where that file says so. */
+  lent?: { action: string; line: number }[];
 }
 
 /** A tool that switches the conversation to another agent. */

@@ -1,7 +1,7 @@
 import type { AgentDefinition, Handoff } from "../../domain/agent.ts";
 import { toJsonObject } from "../../domain/json.ts";
 import { runContextOf } from "./action.ts";
-import { quoted } from "./fault.ts";
+import { lineOf, quoted } from "./fault.ts";
 import { withoutRunner } from "./package.ts";
 import { isAgent, isHandoff, type SdkAgent } from "./shapes.ts";
 import { offerOf } from "./tools.ts";
@@ -21,7 +21,7 @@ export async function definitionsOf(work: Translation, root: SdkAgent): Promise<
 }
 
 async function define(work: Translation, agent: SdkAgent, name: string): Promise<AgentDefinition> {
-  const { sdk } = work;
+  const { sdk, file } = work;
   const subject = `The agent "${agent.name}"`;
   refuse(work, unsupportedInAgent(sdk, agent), { subject, near: [agent.name] });
   const offers = agent.tools.flatMap((tool) => offerOf(work, agent, tool) ?? []);
@@ -42,9 +42,19 @@ async function define(work: Translation, agent: SdkAgent, name: string): Promise
     actions: offers.map(({ action }) => action),
     toolNames: Object.fromEntries(offers.map(({ action, tool }) => [action, tool])),
     handoffs,
-    innerTo: name === work.name ? undefined : work.name,
-    file: work.file,
+    lent: offers
+      .filter(({ isLent }) => isLent)
+      .map(({ action }) => {
+        return { action, line: lineOf(file.text, { clues: [quoted(action)], near: [agent.name] }) };
+      }),
+    file: file.name,
+    ...(name === work.name ? reachOf(work) : { innerTo: work.name }),
   };
+}
+
+/** Who can ask for the exported agent, and where. */
+function reachOf({ settings: { access, channels }, file }: Translation) {
+  return { access, channels, channelsLine: lineOf(file.text, { clues: [/\bchannels\b/] }) };
 }
 
 async function handoffOf(

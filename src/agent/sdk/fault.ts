@@ -10,12 +10,16 @@ export interface Fault extends Pick<LoadError, "kind" | "message" | "fix"> {
 
 const NOT_CODE = /^\s*(import\b|\/\/|\/?\*|[\w$]+,\s*$)/;
 
+export function locate(file: DropInFile, { clues, near, ...fault }: Fault): LoadError {
+  return { ...fault, file: file.name, line: lineOf(file.text, { clues, near }) };
+}
+
 /**
  * Values do not know where they were written, so the line is found by its text. A fault in an
  * imported file gets the line of the export.
  */
-export function locate(file: DropInFile, { clues, near = [], ...fault }: Fault): LoadError {
-  const lines = file.text.split(/\r\n?|\n/);
+export function lineOf(text: string, { clues, near = [] }: Pick<Fault, "clues" | "near">): number {
+  const lines = text.split(/\r\n?|\n/);
   const code = lines.map((line) => (NOT_CODE.test(line) ? "" : line));
   const names = near.map((name) => quoted(name));
   const anchor = names.map((name) => indexesOf(code, name)[0]).findLast((at) => at !== undefined);
@@ -29,7 +33,7 @@ export function locate(file: DropInFile, { clues, near = [], ...fault }: Fault):
   ];
   const found = searches.find((indexes) => indexes.length > 0) ?? [];
   const index = found.find((at) => at >= (anchor ?? 0)) ?? found.at(-1) ?? 0;
-  return { ...fault, file: file.name, line: index + 1 };
+  return index + 1;
 }
 
 function indexesOf(lines: string[], clue: string | RegExp): number[] {

@@ -1,3 +1,5 @@
+import { ACTION_NAME } from "../../domain/action.ts";
+import { DEFAULT_AGENT, isAgentName } from "../../domain/agent.ts";
 import type { DropInFile, DropInReader, Dropped } from "../../domain/drop-in.ts";
 import { definitionsOf } from "./definitions.ts";
 import { type Fault, locate } from "./fault.ts";
@@ -22,7 +24,7 @@ const STARTS_RUNNER: Fault = {
 
 /** Reads an OpenAI Agents SDK agent as definitions and actions. The SDK's runner never runs. */
 export const sdkReader: DropInReader = {
-  patterns: ["agents/*/agent.{ts,js}", "agents/*/*/agent.{ts,js}"],
+  patterns: ["agents/*/agent.{ts,js,mts,mjs}", "agents/*/*/agent.{ts,js,mts,mjs}"],
   source: "sdk",
   async read(file) {
     const read = await translate(file);
@@ -31,6 +33,9 @@ export const sdkReader: DropInReader = {
 };
 
 async function translate(file: DropInFile): Promise<Dropped | Fault[]> {
+  const name = file.name.split("/").slice(1, -1).join("/").normalize();
+  const misnamed = whyMisnamed(name);
+  if (misnamed) return [misnamed];
   const sdk = adopt(await file.loadPackage(SDK_PACKAGE));
   if (!sdk) return [TOO_OLD];
   const exports = await importWithoutRunner(() => file.load());
@@ -40,8 +45,8 @@ async function translate(file: DropInFile): Promise<Dropped | Fault[]> {
 
   const work: Translation = {
     sdk,
-    name: file.name.split("/").slice(1, -1).join("/"),
-    file: file.name,
+    name,
+    file,
     ...parseSettings(exports.sayso),
     agents: new Map(),
     tools: new Map(),
@@ -50,6 +55,20 @@ async function translate(file: DropInFile): Promise<Dropped | Fault[]> {
   const agents = await definitionsOf(work, root);
   const faults = [...work.faults, ...checkRisks(work.settings, [...work.tools.values()])];
   return faults.length > 0 ? faults : { agents, actions: work.actions };
+}
+
+function whyMisnamed(name: string): Fault | undefined {
+  if (name.toLowerCase() === DEFAULT_AGENT) {
+    const message = `"${DEFAULT_AGENT}" is the name of Sayso's own agent.`;
+    return { kind: "duplicate_name", message, fix: "Give the folder another name.", clues: [] };
+  }
+  if (isAgentName(name) && ACTION_NAME.test(name.replace("/", "."))) return undefined;
+  return {
+    kind: "bad_export",
+    message: "Its folder's name cannot begin the names of its tools' actions.",
+    fix: "Name the folder with a letter and up to 39 more of A to Z, digits, `-` and `_`.",
+    clues: [],
+  };
 }
 
 /** The default export, or else the only agent that is exported. */

@@ -1,16 +1,32 @@
 import { z } from "zod";
+import { access } from "../../config/agents.ts";
+import { channel, oneOrMore } from "../../config/values.ts";
 import type { Risk } from "../../domain/action.ts";
 import { didYouMean } from "../../domain/text.ts";
 import { type Fault, quoted } from "./fault.ts";
 
 const names = z.array(z.string(), "must be a list of tools' names").default([]);
-const schema = z.strictObject({ read: names, write: names }).prefault({});
+const schema = z
+  .strictObject({
+    read: names,
+    write: names,
+    access: access.optional(),
+    channels: oneOrMore(channel).optional(),
+  })
+  .prefault({});
 
 const EXPORT = /\bsayso\s*[=:]/;
-const EXAMPLE = 'Write it like this: export const sayso = { read: ["look_up"], write: ["note"] };';
+const EXAMPLE =
+  'Its keys are read, write, access and channels, as in: export const sayso = { read: ["look_up"] };';
 
 /** What `agent.ts` may export as `sayso`, beside its agent. */
-export type SdkSettings = z.input<typeof schema>;
+export interface SdkSettings {
+  read?: string[];
+  write?: string[];
+  access?: string | string[];
+  channels?: string | string[];
+}
+
 export type Settings = z.infer<typeof schema>;
 
 export function parseSettings(exported: unknown): { settings: Settings; faults: Fault[] } {
@@ -18,7 +34,12 @@ export function parseSettings(exported: unknown): { settings: Settings; faults: 
   if (parsed.success) return { settings: parsed.data, faults: [] };
   const faults = parsed.error.issues.map(({ path, message }): Fault => {
     const where = ["sayso", ...path].join(".");
-    return { kind: "bad_export", message: `${where}: ${message}.`, fix: EXAMPLE, clues: [EXPORT] };
+    return {
+      kind: "bad_export",
+      message: `${where}: ${message.replace(/\.?$/, ".")}`,
+      fix: EXAMPLE,
+      clues: [EXPORT],
+    };
   });
   return { settings: schema.parse({}), faults };
 }

@@ -3,6 +3,7 @@ import { ACTION_NAME, type ActionContext } from "../../domain/action.ts";
 import { messageOf } from "../../domain/errors.ts";
 import { toolName } from "../../domain/runner.ts";
 import { toolAction } from "./action.ts";
+import { quoted } from "./fault.ts";
 import { optionsOfTool } from "./options.ts";
 import { riskOf } from "./settings.ts";
 import { fieldOf, isFunctionTool, type SdkAgent, type SdkTool } from "./shapes.ts";
@@ -14,6 +15,7 @@ import { loanOf } from "./use-action.ts";
 export interface Offer {
   action: string;
   tool: string;
+  isLent?: boolean;
 }
 
 /** What one entry of an agent's `tools` offers. Nothing if it is turned off, or has a fault. */
@@ -42,7 +44,7 @@ function offerOfLoan(
 ): Offer | undefined {
   const call = `useAction(${JSON.stringify(name)})`;
   const near = [agent.name];
-  const clues = [call, "useAction("];
+  const clues = [quoted(String(name)), "useAction("];
   if (typeof name !== "string" || !ACTION_NAME.test(name)) {
     const fix = 'Give one exact name, such as "files.read". `sayso actions` lists them.';
     work.faults.push({ kind: "bad_export", message: `${call} names no action.`, fix, clues, near });
@@ -51,7 +53,7 @@ function offerOfLoan(
   const fix = "Leave it as it is. A policy rule in sayso.yaml can tighten the action.";
   const features = changed.map((key) => ({ what: `its own \`${key}\``, fix, clues }));
   refuse(work, features, { subject: call, near });
-  return { action: name, tool: toolName(name) };
+  return { action: name, tool: toolName(name), isLent: true };
 }
 
 function offerOfTool(work: Translation, agent: SdkAgent, tool: SdkTool): Offer | undefined {

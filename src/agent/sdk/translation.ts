@@ -1,4 +1,5 @@
 import type { Action } from "../../domain/action.ts";
+import type { DropInFile } from "../../domain/drop-in.ts";
 import type { Fault } from "./fault.ts";
 import type { Settings } from "./settings.ts";
 import type { Sdk, SdkAgent, SdkTool } from "./shapes.ts";
@@ -9,7 +10,7 @@ export interface Translation {
   sdk: Sdk;
   /** The name of the exported agent's definition. */
   name: string;
-  file: string;
+  file: DropInFile;
   settings: Settings;
   /** Each agent reached so far, with its definition's name. */
   agents: Map<SdkAgent, string>;

@@ -28,7 +28,7 @@ it("turns agents that hand off in a circle into definitions, each with only its 
   });
   refunds.handoffs.push(handoff(desk, { toolNameOverride: "back", isEnabled: true }));
 
-  const sayso = { read: ["look_up"], write: ["note"] };
+  const sayso = { read: ["look_up"], write: ["note"], access: "Admin", channels: "slack:C0DESK" };
   const { agents, actions } = await read(() => ({ desk, sayso }));
   expect(actions.map(({ name, risk }) => `${name} ${risk}`)).toEqual([
     "shop.desk.note write",
@@ -39,7 +39,8 @@ it("turns agents that hand off in a circle into definitions, each with only its 
     {
       name: "shop/desk",
       model: undefined,
-      innerTo: undefined,
+      access: ["admin"],
+      channels: ["slack:C0DESK"],
       actions: ["shop.desk.note", "shop.desk.look_up", "files.read"],
       handoffs: [{ tool: "transfer_to_Refund_Desk", agent: "shop/desk:refund_desk" }],
     },
@@ -147,10 +148,16 @@ it.each([
   ["duplicate_name", '"pay"', inAgent(`tools: [tool({ ${TOOL} }), tool({ ${TOOL} })]`)],
   ["bad_export", 'Did you mean "pay"', configured('{ read: ["pai"] }')],
   ["bad_export", "under read and write", configured('{ read: ["pay"], write: ["pay"] }')],
+  ["bad_export", "sayso.access", configured('{ access: "admins" }')],
   ["bad_export", "reads", configured('{ reads: ["pay"] }')],
 ])("reports a %s that says %s", async (kind, words, lines) => {
   const { errors } = await readLines(lines, { effect: vi.fn() });
   expect(errors).toMatchObject([{ kind, line: 3, message: expect.stringContaining(words) }]);
+});
+
+it.each(["Sayso", "my desk", "2nd"])("refuses a folder called %s", async (folder) => {
+  const { errors } = await read(() => ({}), { name: `agents/${folder}/agent.ts` });
+  expect(errors[0].fix).toContain("the folder");
 });
 
 it("does not guess among several exported agents", async () => {

@@ -1,0 +1,84 @@
+import { cpSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, it } from "vitest";
+import { writeInto } from "../../support/executable.ts";
+import { APP_YAML, call, setUpTeam, together } from "../../support/team.ts";
+
+const GUIDE = readFileSync(new URL("../../../docs/sdk-agents.md", import.meta.url), "utf8");
+const [, EXAMPLE] = /```ts\n(.*?)```/s.exec(GUIDE);
+
+const resultsIn = ({ messages }) =>
+  messages.filter(({ role }) => role === "tool").map(({ text }) => JSON.parse(text));
+
+it("runs SDK agents that are dropped into a running bot with no node_modules", async () => {
+  const team = await setUpTeam({ start: false });
+  const { chat, model, folder } = team;
+  const sayso = await team.start();
+  cpSync(new URL("fixtures", import.meta.url), join(folder, "agents"), { recursive: true });
+  writeInto(folder, "agents/support/agent.ts", EXAMPLE);
+  const logged = (msg) => team.logs.filter((line) => line.msg === msg);
+  await expect
+    .poll(() => logged("loaded drop-ins").flatMap(({ added }) => added))
+    .toEqual(expect.arrayContaining(["agents/shop/till/agent.ts", "agents/support/agent.ts"]));
+
+  // The guide's agent reads at once, with its own tool and a lent one, and can call nothing else.
+  const reads = together(
+    call("look_up", { order: "A1" }),
+    call("files_read", { path: "app.yaml" }),
+    call("files_list", {}),
+  );
+  model.script(reads, call("transfer_to_Billing", {}));
+  const refund = await team.ask("olga", call("refund", { order: "A1" }), {
+    text: "/ask support refund order A1",
+  });
+  const [first, second, third] = model.requests;
+  expect(first.tools).toEqual(expect.arrayContaining(["look_up", "files_read"]));
+  expect(first.tools).not.toContain("refund");
+  expect(resultsIn(second)).toMatchObject([
+    { status: "succeeded", untrusted_data: "paid" },
+    { status: "succeeded" },
+    { status: "denied" },
+  ]);
+  expect(JSON.stringify(resultsIn(second)[1])).toContain(APP_YAML.split("\n")[0]);
+
+  // After the handoff it is Billing, whose tool waits for an admin.
+  expect(JSON.stringify(third.body)).toContain("You refund orders.");
+  expect(third.tools).not.toContain("look_up");
+  expect(refund.text).toContain("support.refund");
+  model.script("It is refunded.");
+  await chat.click("ada", refund, "Approve");
+  await team.sees("It is refunded.");
+  expect(model.requests.at(-1).messages.at(-1).text).toContain("refunded");
+
+  // A card outlives the process, and its tool runs once, for the person who asked.
+  const payment = await team.ask("olga", call("pay_out", { amount: 40 }), {
+    text: "/ask shop/till pay 40",
+  });
+  expect(model.requests.at(-1).body.model).toBe("till-model");
+  expect(JSON.stringify(model.requests.at(-1).body)).toContain("You keep the till of ops.");
+  await sayso.stop();
+  await team.start();
+  expect(team.read("paid.txt")).toBeNull();
+  model.script("Paid out.");
+  await Promise.all(["ada", "ali"].map((admin) => chat.click(admin, payment, "Approve")));
+  await team.sees("Paid out.");
+  expect(team.read("paid.txt")).toBe(`40 for ${chat.account("olga")}\n`);
+
+  // A throw is a failure, and not the SDK's sentence about one.
+  const tooMuch = await team.ask("olga", call("pay_out", { amount: 400 }), {
+    thread: payment.thread,
+  });
+  await chat.click("ada", tooMuch, "Approve");
+  await team.becomes(tooMuch, "The till does not hold that much.");
+  expect(await team.auditTypes()).toEqual(
+    expect.arrayContaining(["agent.handoff", "intent.succeeded", "intent.failed"]),
+  );
+
+  const [{ loadErrors }] = await team.shell(["errors"]);
+  const errors = loadErrors.map(({ file, line, message }) => `${file}:${line} ${message}`);
+  expect(errors.sort()).toEqual([
+    'agents/lender/agent.ts:6 The agent lender is lent "files.raed", which no project has. Did you mean "files.read"?',
+    "agents/plain/agent.js:5 It calls the SDK's run() as it is imported, which Sayso cannot govern.",
+    'agents/research/agent.ts:5 The agent "Research" uses the hosted tool "web_search", which Sayso cannot govern.',
+  ]);
+});
