@@ -1,5 +1,6 @@
 import { createCatalog } from "../actions/catalog.ts";
 import { channelClashes } from "../agent/definitions/channels.ts";
+import { unknownLoans } from "../agent/sdk/unknown-loans.ts";
 import { type Agent, turnHandler } from "../agent/turn.ts";
 import { automationFamily } from "../automation/family.ts";
 import { taskHandler } from "../automation/runs/handler.ts";
@@ -111,7 +112,11 @@ export async function openCore(settings: Settings, options: CoreOptions): Promis
     variables,
     bots,
     projects: () => current.config.projects,
-    loadErrors: () => [...dropIns.errors(), ...channelClashes(current.snapshots.values())],
+    loadErrors: () => [
+      ...dropIns.errors(),
+      ...channelClashes(current.snapshots.values()),
+      ...unknownLoans(current.snapshots.values()),
+    ],
     reloadDropIns: dropIns.reload,
     modelName: (project) => current.models.nameFor(project),
   };

@@ -3,6 +3,7 @@ import { actionReader } from "../actions/drop-ins/action-reader.ts";
 import { createDropIns, type DropIns } from "../actions/drop-ins/loader.ts";
 import type { Supplies } from "../actions/drop-ins/packages.ts";
 import { markdownAgentReader } from "../agent/definitions/markdown.ts";
+import { sdkReader } from "../agent/sdk/reader.ts";
 import type { Config } from "../config/config.ts";
 import type { Variables } from "../config/env.ts";
 import type { DropInReader } from "../domain/drop-in.ts";
@@ -10,7 +11,7 @@ import type { Log } from "../domain/log.ts";
 import { passwordOf, type Secret } from "../domain/secrets.ts";
 
 /** Every kind of drop-in. */
-const READERS: DropInReader[] = [actionReader, markdownAgentReader];
+const READERS: DropInReader[] = [actionReader, markdownAgentReader, sdkReader];
 
 const SUPPLIES: Supplies = {
   modules: {
