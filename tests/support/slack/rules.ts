@@ -131,7 +131,8 @@ export function findHazards(message: Message, delivery: Delivery): string[] {
     .filter(({ type }) => type !== "link")
     .filter(({ style }) => typeof style !== "object" || !style.code);
   const allowsUnfurls = message.unfurl_links !== false || message.unfurl_media !== false;
-  const links = parts.filter(({ type, url }) => type === "link" && !url?.includes("/oidc/link/"));
+  const isOurs = (url = "") => /\/(oidc\/link\/|console(\/|$))/.test(url);
+  const links = parts.filter(({ type, url }) => type === "link" && !isOurs(url));
   const hazards = {
     "markup in its text": /[<>]/.test(text),
     "names that Slack would link": message.link_names || message.parse === "full",
