@@ -15,5 +15,8 @@ create table console_links (
   expires_at timestamptz not null
 );
 
+-- For the message that led to a proposal.
+create index audit_messages_by_request on audit_events (request_id) where type = 'message.received';
+
 -- For a person's own requests.
 create index intents_by_requester on intents (project, requester, created_at) where proposal is not null;

@@ -97,6 +97,7 @@ export async function openCore(settings: Settings, options: CoreOptions): Promis
   const jobs = await startJobs(store, log);
   teardown.add(() => jobs.stop());
   const engine: Engine = {
+    publicUrl: env.PUBLIC_URL,
     store,
     jobs,
     log,

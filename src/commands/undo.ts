@@ -81,7 +81,7 @@ export async function clickUndo(
 }
 
 /** The first card's thread, unless that is somebody else's DM or on another platform. */
-function placeFor({ place, requester }: Proposal, account: string): Place | undefined {
+export function placeFor({ place, requester }: Proposal, account: string): Place | undefined {
   const isOpenToThem = place?.direct
     ? requester.account === account
     : account.startsWith(`${place?.platform}:`);

@@ -45,6 +45,8 @@ export interface Press {
   button: Button;
   proposal: string;
   version: number;
+  /** Where it was pressed, if not on a card. The audit log says so. */
+  via?: "console";
 }
 
 /** An id for the button that fits every platform: at most 60 ASCII characters. */
@@ -66,3 +68,8 @@ export const REASON_LIMIT = 500;
 
 /** How long the grant of the `allow` button lasts. */
 export const ALLOW_FOR_MS = 60 * 60 * 1000;
+
+/** For the sentence that says what somebody pressed. */
+export function wherePressed({ via }: Pick<Press, "via">): string {
+  return via ? ` in the ${via}` : "";
+}

@@ -45,3 +45,6 @@ export type SuspensionCause = "admin" | "slack" | "provider";
 export const SUSPENDED = "Your access to Sayso is suspended. Ask an admin if that is a mistake.";
 
 export const MUST_LINK = 'This needs a linked identity. Send "/sayso link" and sign in first.';
+
+export const MAY_ONLY_READ =
+  'Until your sign-in is linked to your chat account, you can only read. Send "/sayso link" in Slack or Discord.';

@@ -5,6 +5,7 @@ import { describeOrigin, type IntentStatus, type ProposalStatus } from "../domai
 import { errorIdLine } from "../domain/monitor.ts";
 import type { Line, Notice } from "../domain/notice.ts";
 import { oneLine } from "../domain/text.ts";
+import { proposalAddress } from "../identity/sso.ts";
 import { everyOf, needLines, who } from "./needs.ts";
 import type { Prospect } from "./outlook.ts";
 import type { Proposal, StoredStep } from "./proposal.ts";
@@ -31,7 +32,7 @@ const STEP_WORDS: Partial<Record<IntentStatus, string>> = {
   denied: "did not run",
 };
 
-export function buildCard(proposal: Proposal, outlook: Prospect[]): Card {
+export function buildCard(proposal: Proposal, outlook: Prospect[], publicUrl?: string): Card {
   return {
     proposal: proposal.id,
     version: proposal.version,
@@ -39,7 +40,7 @@ export function buildCard(proposal: Proposal, outlook: Prospect[]): Card {
     tone: HEADINGS[proposal.status].tone,
     steps: proposal.steps.map(stepLine),
     diff: proposal.excerpt,
-    facts: factsOf(proposal, outlook),
+    facts: factsOf(proposal, outlook, publicUrl),
     buttons: buttonsOf(proposal),
   };
 }
@@ -68,7 +69,7 @@ export function stepLine({ action, summary, status, error }: StoredStep): Line {
   return [{ code: action }, ` ${oneLine(summary, 150)}`, ...(word ? [` (${word}${cause})`] : [])];
 }
 
-function factsOf(proposal: Proposal, outlook: Prospect[]): Line[] {
+function factsOf(proposal: Proposal, outlook: Prospect[], publicUrl?: string): Line[] {
   const { status, votes, replaces, undoneBy, editors, reason } = proposal;
   const facts: Line[] = [];
   if (proposal.attached) facts.push(whereDiffIs(proposal));
@@ -102,7 +103,8 @@ function factsOf(proposal: Proposal, outlook: Prospect[]): Line[] {
   const expiry =
     status === "open" ? ["Expires ", { time: proposal.expiresAt.toISOString() }, " · "] : [];
   const policy = proposal.steps[0]?.decision?.policy ?? "";
-  facts.push([...expiry, "Card ", { code: proposal.id }, " · Policy ", { code: policy }]);
+  const page = publicUrl ? [" · ", { link: proposalAddress(publicUrl, proposal) }] : [];
+  facts.push([...expiry, "Card ", { code: proposal.id }, " · Policy ", { code: policy }, ...page]);
   return facts;
 }
 

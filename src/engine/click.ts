@@ -1,5 +1,5 @@
 import type { Click, RefusedClick } from "../chat/bot.ts";
-import { BUTTON_LABELS, type Press } from "../domain/card.ts";
+import { BUTTON_LABELS, type Press, wherePressed } from "../domain/card.ts";
 import { withRequestId } from "../domain/log.ts";
 import { type Actor, auditedActor } from "../domain/role.ts";
 import { seeAccount } from "../identity/accounts.ts";
@@ -69,7 +69,7 @@ export async function refuse(
   why: string,
 ): Promise<RefusedClick> {
   const { project, id } = proposal;
-  const { button, version } = press;
+  const { button, version, via } = press;
   const isEdit = button === "edit";
   const did = isEdit ? "tried to edit it" : `clicked ${BUTTON_LABELS[button]}`;
   await audit(tx.db, {
@@ -78,9 +78,10 @@ export async function refuse(
     actor: actor.account,
     proposal: id,
     payload: {
-      summary: `${actor.name} ${did}, and was told: ${why}`,
+      summary: `${actor.name} ${did}${wherePressed(press)}, and was told: ${why}`,
       button,
       version,
+      via,
       [isEdit ? "editor" : "voter"]: auditedActor(actor),
     },
   });

@@ -14,7 +14,7 @@ export async function computeDiff(changes: Change[]): Promise<Diff> {
   return (await pool).run(changes);
 }
 
-function isSmall(changes: Change[]): boolean {
+export function isSmall(changes: Change[]): boolean {
   const sides = changes.flatMap(({ before, after, diff }) => [
     before ?? "",
     after ?? "",

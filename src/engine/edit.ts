@@ -137,7 +137,7 @@ async function revise(locked: Locked, prepared: Proposing, editor: string): Prom
   });
 
   const to = { project, account: old.requester.account };
-  await reviseCard(tx, { card: buildCard(proposal, outlook), ...files }, to);
+  await reviseCard(tx, { card: buildCard(proposal, outlook, engine.publicUrl), ...files }, to);
   const shown = new Set((await placesOfCopies(tx.db, id)).map(placeKey));
   for (const place of placesForCard(prepared.snapshot.project, proposal, outlook)) {
     if (!shown.has(placeKey(place))) await postCopy(tx, id, { ...to, place });

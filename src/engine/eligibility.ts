@@ -1,5 +1,5 @@
 import type { Press } from "../domain/card.ts";
-import { MUST_LINK, SUSPENDED } from "../domain/identity.ts";
+import { isLoginAccount, MAY_ONLY_READ, MUST_LINK, SUSPENDED } from "../domain/identity.ts";
 import { type Actor, aRole, atLeast, matchesAction, projectRole, roleFor } from "../domain/role.ts";
 import { roleNeeded } from "../policies/decide.ts";
 import { type Ballot, countsToward, sharesAccount, unmet } from "../policies/tally.ts";
@@ -27,6 +27,8 @@ export function whyRefused(clicked: Clicked): string | undefined {
   if (actor.holdings.length === 0) {
     return `You have no role in this project, so your click does not count. Your account is ${actor.account}.`;
   }
+  // Nothing shows that a login with no chat account is not the requester, or an earlier voter.
+  if (isLoginAccount(actor.account)) return MAY_ONLY_READ;
   if (press.version !== proposal.version) return "This card was changed. Use its latest version.";
 
   if (press.button === "done" || press.button === "undone") {

@@ -14,6 +14,8 @@ export interface Engine {
   log: Log;
   monitor: Monitor;
   now(): Date;
+  /** Set when `PUBLIC_URL` is. Each card then links to its page in the console. */
+  publicUrl?: string;
   /** The project as it is configured at this moment, if it still is. */
   snapshot(project: string): Snapshot | undefined;
 }

@@ -138,6 +138,6 @@ export async function refreshCard({ engine, tx, proposal: { id } }: Locked): Pro
   const proposal = await loadProposal(tx.db, id);
   const to = { project: proposal.project, account: proposal.requester.account };
   const outlook = await loadOutlook(tx.db, engine.snapshot(to.project)?.project, proposal);
-  await updateCard(tx, buildCard(proposal, outlook), to);
+  await updateCard(tx, buildCard(proposal, outlook, engine.publicUrl), to);
   return proposal;
 }

@@ -62,7 +62,7 @@ export async function submit(
     { ...prepared, proposed },
     version,
   );
-  await createCard(tx.db, buildCard(proposal, outlook), files);
+  await createCard(tx.db, buildCard(proposal, outlook, engine.publicUrl), files);
   if (awaitsApproval) {
     for (const place of placesForCard(snapshot.project, proposal, outlook)) {
       await postCopy(tx, id, { project, place, account: requester.account });

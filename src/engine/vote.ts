@@ -1,6 +1,6 @@
 import type { Click, ClickAnswer } from "../chat/bot.ts";
 import { postNotice } from "../chat/outbox.ts";
-import { ALLOW_FOR_MS, REASON_LIMIT } from "../domain/card.ts";
+import { ALLOW_FOR_MS, type Press, REASON_LIMIT, wherePressed } from "../domain/card.ts";
 import { type Actor, auditedActor } from "../domain/role.ts";
 import { shorten } from "../domain/text.ts";
 import { countsToward, unmet } from "../policies/tally.ts";
@@ -38,16 +38,16 @@ async function apply(locked: Locked, clicked: Clicked, reason: string | undefine
   // A requester who has no vote on their own card can only withdraw it.
   const hasVote = ballot.requirements.some((needed) => countsToward(actor, needed, ballot.authors));
   if (press.button === "reject" && hasVote) {
-    await castVote(locked, actor, { verdict: "reject", reason });
+    await castVote(locked, actor, { verdict: "reject", reason, via: press.via });
     return settle(locked, { status: "rejected", actor: actor.account });
   }
-  const note = `Cancelled by ${actor.name}${reason ? `: ${reason}` : "."}`;
+  const note = `Cancelled by ${actor.name}${wherePressed(press)}${reason ? `: ${reason}` : "."}`;
   await settle(locked, { status: "cancelled", note, actor: actor.account });
 }
 
-async function approve(locked: Locked, { actor, ballot }: Clicked): Promise<void> {
+async function approve(locked: Locked, { press, actor, ballot }: Clicked): Promise<void> {
   const { tx, proposal } = locked;
-  await castVote(locked, actor, { verdict: "approve" });
+  await castVote(locked, actor, { verdict: "approve", via: press.via });
   if (unmet({ ...ballot, approvers: [...ballot.approvers, actor] }).length === 0) {
     const { id } = proposal;
     await tx.db.updateTable("proposals").set({ status: "approved" }).where("id", "=", id).execute();
@@ -79,7 +79,7 @@ async function allowForAWhile(locked: Locked, clicked: Clicked): Promise<void> {
 async function castVote(
   { engine, tx, proposal }: Locked,
   actor: Actor,
-  { verdict, reason }: { verdict: "approve" | "reject"; reason?: string },
+  { verdict, reason, via }: { verdict: "approve" | "reject"; reason?: string } & Pick<Press, "via">,
 ): Promise<void> {
   const { id, version, project } = proposal;
   const { person, account, aliases: accounts } = actor;
@@ -97,10 +97,11 @@ async function castVote(
     actor: account,
     proposal: id,
     payload: {
-      summary: `${actor.name} ${did}${reason ? `: ${reason}` : ""}`,
+      summary: `${actor.name} ${did}${wherePressed({ via })}${reason ? `: ${reason}` : ""}`,
       verdict,
       reason,
       version,
+      via,
       voter: auditedActor(actor),
     },
   });

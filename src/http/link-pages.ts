@@ -26,7 +26,8 @@ export function spentPage(): Markup {
     "This link no longer works",
     html`<p>A link is good for one sign-in, within ${LINK_MINUTES} minutes. The sign-in must end in
 the browser that it began in, with cookies allowed.</p>
-<p>Send <code>/sayso link</code> for a new one.</p>`,
+<p>Send <code>/sayso link</code> for a new one. If you were signing in to the console, open that
+again.</p>`,
   );
 }
 

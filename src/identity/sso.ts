@@ -37,3 +37,9 @@ export function publicAddress(publicUrl: string, path: string): string {
   const { origin, pathname } = new URL(publicUrl);
   return origin + pathname.replace(/\/+$/, "") + path;
 }
+
+/** A proposal's page in the console. */
+export function proposalAddress(publicUrl: string, proposal: { project: string; id: string }) {
+  const project = encodeURIComponent(proposal.project);
+  return publicAddress(publicUrl, `${CONSOLE_PATH}/p/${project}/proposals/${proposal.id}`);
+}

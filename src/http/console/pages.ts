@@ -1,5 +1,6 @@
 import type { Hono } from "hono";
 import { inboxRoutes } from "./inbox/routes.ts";
+import { proposalRoutes } from "./proposal/routes.ts";
 import type { ConsoleEnv, Visitor } from "./visitor.ts";
 
 export interface Page {
@@ -14,6 +15,6 @@ export interface Page {
 
 /** Every page of a project, in the navigation's order: Inbox, Audit, Overview. */
 export const PAGES: Page[] = [
-  // The first is a project's front page.
+  { path: "/proposals", routes: proposalRoutes },
   { path: "/inbox", label: "Inbox", routes: inboxRoutes },
 ];

@@ -14,6 +14,8 @@ const LOOKS = [
   ["phone", "dark", { width: 390, height: 844 }],
 ];
 
+export const cardId = (card) => /Card `?(\w+)`? ·/.exec(card.text)[1];
+
 /** The private link that `/sayso console` gives this person. */
 export async function consoleLink(team, person) {
   const earlier = team.chat.whispersTo(person).length;

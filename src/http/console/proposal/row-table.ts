@@ -1,0 +1,75 @@
+import { html } from "hono/html";
+import type { Change } from "../../../domain/action.ts";
+import { revealInvisible } from "../../../domain/text.ts";
+import type { Markup } from "../../page.ts";
+import { badge } from "../parts.ts";
+import { shown } from "./words.ts";
+
+const TARGET = /^row:([^/]+\/[^/]+)\/(.+)$/;
+const CELL = /^("(?:[^"\\]|\\.)*"|.*?): (.*)$/s;
+
+export interface Row {
+  table: string;
+  key: string;
+  columns: string[];
+  before?: string[];
+  after?: string[];
+}
+
+/** A row's change has a column on each line. Anything else is no row, whatever its target says. */
+export function rowOf({ target, before, after, diff }: Change): Row | undefined {
+  const [, table, key] = TARGET.exec(revealInvisible(target)) ?? [];
+  if (!table || !key || diff !== undefined) return undefined;
+  const [old, now] = [before, after].map((side) => (side === null ? null : cellsOf(side)));
+  const columns = (old ?? now)?.names;
+  if (old === undefined || now === undefined || !columns) return undefined;
+  if (old && now && old.names.join("\n") !== now.names.join("\n")) return undefined;
+  return { table, key, columns, before: old?.values, after: now?.values };
+}
+
+function cellsOf(side: string) {
+  const names: string[] = [];
+  const values: string[] = [];
+  for (const line of revealInvisible(side).split("\n")) {
+    const [, name, value] = CELL.exec(line) ?? [];
+    if (name === undefined || value === undefined) return undefined;
+    names.push(name);
+    values.push(value);
+  }
+  return { names, values };
+}
+
+export function isSameTable(one: Row, other: Row): boolean {
+  return one.table === other.table && one.columns.join("\n") === other.columns.join("\n");
+}
+
+/** Changed columns come first, so that none hides beyond the edge of a wide table. */
+export function rowTable(rows: [Row, ...Row[]], label: string): Markup {
+  const { columns } = rows[0];
+  const isChanged = (at: number) =>
+    rows.some(({ before, after }) => before && after && before[at] !== after[at]);
+  const positions = [...columns.keys()];
+  const order = [...positions.filter(isChanged), ...positions.filter((at) => !isChanged(at))];
+  const head = order.map((at) => html`<th scope="col">${columns[at] || '""'}</th>`);
+  const body = rows.map(
+    (row) =>
+      html`<tr><th scope="row">${shown(row.key)}</th><td>${verbOf(row)}</td>${order.map((at) => cellOf(row, at))}</tr>`,
+  );
+  return html`<div class="scroll" tabindex="0" role="region" aria-label="${label}"><table class="rows">
+<thead><tr><th scope="col">Key</th><th scope="col">Change</th>${head}</tr></thead>
+<tbody>${body}</tbody>
+</table></div>`;
+}
+
+function verbOf({ before, after }: Row): Markup {
+  if (!before) return badge("insert", "good");
+  return after ? badge("update", "running") : badge("delete", "bad");
+}
+
+function cellOf({ before, after }: Row, at: number): Markup {
+  const [old, now] = [before?.[at], after?.[at]];
+  if (old === undefined) return html`<td class="added">${shown(now ?? "")}</td>`;
+  if (now === undefined) return html`<td class="removed">${shown(old)}</td>`;
+  if (old === now) return html`<td>${shown(old)}</td>`;
+  return html`<td class="changed"><del>${shown(old)}</del> → <ins>${shown(now)}</ins></td>`;
+}
