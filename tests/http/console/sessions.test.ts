@@ -1,0 +1,88 @@
+import { expect, it } from "vitest";
+import { browserOf, setUpSso } from "../../support/oidc.ts";
+import { setUpTeam } from "../../support/team.ts";
+import { cardId, clientOf, consoleLink, signIn } from "./rig.ts";
+
+const INBOX = "/console/p/ops/inbox";
+const MINUTE = 60_000;
+
+it("signs in by a link once, behind a path prefix, and reads roles at every request", async () => {
+  const team = await setUpTeam({ env: { PUBLIC_URL: "https://sayso.example/team/" } });
+  const client = clientOf(team);
+  const asked = await client.get(`${INBOX}?a=1`);
+  expect(asked.next).toMatch(/^\/team\/console\/sign-in\?/);
+  await client.get(asked.next.replace("/team", ""));
+
+  const link = await consoleLink(team, "olga");
+  const preview = await clientOf(team).get(link);
+  expect(preview.headers.getSetCookie()).toEqual([]);
+  expect((await client.post(link, {}, { "sec-fetch-site": "cross-site" })).status).toBe(403);
+  const entered = await client.post(link);
+  expect(entered.next).toBe(`/team${INBOX}?a=1`);
+  expect(entered.headers.getSetCookie().at(-1)).toMatch(
+    /^sayso_session=\w+; Max-Age=43200; Path=\/team\/console; HttpOnly; Secure; SameSite=Lax$/,
+  );
+  expect((await clientOf(team).post(link)).status).toBe(410);
+  const stored = JSON.stringify(await team.database.query("select * from console_sessions"));
+  expect(stored).not.toContain(client.cookies.get("sayso_session").split("=")[1]);
+
+  const inbox = await client.get(INBOX);
+  expect(inbox.text).toContain("Nothing waits for your vote");
+  expect(inbox.headers.get("content-security-policy")).toMatch(/script-src 'self'; style-src 'self'/);
+  const [, sheet] = /href="\/team(\S+base\.css\S+)"/.exec(inbox.text);
+  expect((await clientOf(team).get(sheet)).headers.get("cache-control")).toContain("immutable");
+  for (const to of ["//elsewhere.example", "/p/../../x", "/p/%2e%2e/x", "/p/a\r\nb"]) {
+    const { next } = await client.get(`/console/sign-in?${new URLSearchParams({ to })}`);
+    expect(next).toBe("/team/console");
+  }
+
+  await team.shell(["people", "disable", team.chat.account("olga")]);
+  expect((await client.get(INBOX)).text).toContain("Your access to Sayso is suspended.");
+  await team.shell(["people", "enable", team.chat.account("olga")]);
+  expect((await client.get(INBOX)).status).toBe(200);
+
+  await expect(consoleLink(team, "sam")).rejects.toThrow("There is no link");
+  const [{ url }] = await team.shell(["console"]);
+  const shell = clientOf(team);
+  await shell.post(url.replace("https://sayso.example/team", ""));
+  expect((await shell.get(INBOX)).text).toContain("local:");
+
+  const leaving = await signIn(team, "ada");
+  await leaving.get(INBOX);
+  const cookie = leaving.cookies.get("sayso_session");
+  await leaving.post("/console/sign-out");
+  expect((await leaving.get(INBOX, { cookie })).status).toBe(303);
+
+  const late = await consoleLink(team, "ada");
+  team.moveClock(11 * MINUTE);
+  expect((await clientOf(team).post(late)).status).toBe(410);
+  team.moveClock(12 * 60 * MINUTE);
+  expect((await client.get(INBOX)).status).toBe(303);
+});
+
+it("never counts a login as a second person for its own chat account's card", async () => {
+  const rule = { id: "two", effect: "approve", approvers: { role: "admin", count: 1 } };
+  const team = await setUpSso({
+    people: { olga: { name: "Olga", groups: ["sre"] } },
+    project: () => ({ policy: { rules: [rule] } }),
+  });
+  team.idp.redirectUris.add(`${team.url}/oidc/callback`);
+  expect(await team.command("olga", "console")).not.toContain("/console/link/");
+  const page = `/console/p/ops/proposals/${cardId(await team.ask("olga"))}`;
+
+  const client = clientOf(team);
+  const { next } = await client.get(`/console/sign-in/provider?to=${page.slice("/console".length)}`);
+  const answer = await browserOf("olga").open(next, { stopBefore: "/oidc/callback" });
+  expect((await clientOf(team).get(answer.next)).status).toBe(410);
+  expect((await client.get(answer.next)).next).toBe(page);
+
+  expect((await client.get(page)).text).toContain("you can only read");
+  const approve = () => client.post(page, { button: "approve", version: 1 });
+  expect((await approve()).text).toContain("you can only read");
+  await team.link("olga");
+  expect((await approve()).text).toContain("You cannot approve your own request.");
+  expect(await team.auditTypes()).not.toContain("vote.cast");
+
+  await team.command("olga", "unlink");
+  expect((await client.get(page)).status).toBe(303);
+});
