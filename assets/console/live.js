@@ -11,12 +11,17 @@ function report(problem) {
   trouble.textContent = problem;
 }
 
+/** Two lists may hold the same link. */
+function identityOf(control) {
+  return `${control.closest("[id]").id} ${control.outerHTML}`;
+}
+
 /** Focus stays on the same control. If that is gone, no other control takes its place. */
 function replace(region, markup) {
-  const focused = region.contains(document.activeElement) && document.activeElement.outerHTML;
+  const focused = region.contains(document.activeElement) && identityOf(document.activeElement);
   region.innerHTML = markup;
   if (!focused) return;
-  const same = [...region.querySelectorAll(FOCUSABLE)].find((one) => one.outerHTML === focused);
+  const same = [...region.querySelectorAll(FOCUSABLE)].find((one) => identityOf(one) === focused);
   region.tabIndex = -1;
   (same ?? region).focus({ preventScroll: true });
 }

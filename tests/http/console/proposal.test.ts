@@ -109,7 +109,9 @@ it("shows 40 files of 1 MB in all, and 1,000 rows, whole", async () => {
     before: `id: ${at}\nnote: <i>`,
     after: `id: ${at}\nnote: a: b`,
   }));
-  const markup = String(await layOutChanges({ steps: stepsOf([...files, ...rows]), layout: "split" }));
+  const markup = String(
+    await layOutChanges({ steps: stepsOf([...files, ...rows]), layout: "split" }),
+  );
   expect(linesOf(markup, "added")).toHaveLength(10_000);
   expect(markup.match(/<li>/g)).toHaveLength(41);
   expect(markup.match(/<del>&lt;i&gt;<\/del> → <ins>a: b<\/ins>/g)).toHaveLength(1000);

@@ -28,7 +28,9 @@ it("signs in by a link once, behind a path prefix, and reads roles at every requ
 
   const inbox = await client.get(INBOX);
   expect(inbox.text).toContain("Nothing waits for your vote");
-  expect(inbox.headers.get("content-security-policy")).toMatch(/script-src 'self'; style-src 'self'/);
+  expect(inbox.headers.get("content-security-policy")).toMatch(
+    /script-src 'self'; style-src 'self'/,
+  );
   const [, sheet] = /href="\/team(\S+base\.css\S+)"/.exec(inbox.text);
   expect((await clientOf(team).get(sheet)).headers.get("cache-control")).toContain("immutable");
   for (const to of ["//elsewhere.example", "/p/../../x", "/p/%2e%2e/x", "/p/a\r\nb"]) {
@@ -71,7 +73,9 @@ it("never counts a login as a second person for its own chat account's card", as
   const page = `/console/p/ops/proposals/${cardId(await team.ask("olga"))}`;
 
   const client = clientOf(team);
-  const { next } = await client.get(`/console/sign-in/provider?to=${page.slice("/console".length)}`);
+  const { next } = await client.get(
+    `/console/sign-in/provider?to=${page.slice("/console".length)}`,
+  );
   const answer = await browserOf("olga").open(next, { stopBefore: "/oidc/callback" });
   expect((await clientOf(team).get(answer.next)).status).toBe(410);
   expect((await client.get(answer.next)).next).toBe(page);

@@ -31,7 +31,7 @@ export async function decisionBar(context: PageContext, viewed: Viewed) {
 
   const hasVote = ballot.requirements.some((one) => countsToward(actor, one, ballot.authors));
   const reject = html`<input name="reason" maxlength="${REASON_LIMIT}" autocomplete="off"
-aria-label="Reason" placeholder="Reason (optional)">
+aria-label="Reason for rejecting" placeholder="Reason, if you reject">
 <button class="danger" name="button" value="reject">${hasVote ? "Reject" : "Withdraw"}</button>`;
   const approve = html`<button class="primary" name="button" value="approve">Approve</button>`;
   const refusal = whyNot("approve");

@@ -35,8 +35,8 @@ export async function proposalPage(context: PageContext, viewed: Viewed) {
 
   const body = html`<div class="stack">
 <header><h1>${title}</h1>${byline(viewed, visitor)}</header>
-${wordsOf(request && mask(request), reason)}
 ${await liveRegion(liveHref, standingOf(context, viewed))}
+${wordsOf(request && mask(request), reason)}
 <div class="cluster spread"><h2>Changes</h2>${layoutSwitch(viewed, layout)}</div>
 ${steps.length > 0 ? await layOutChanges({ steps, layout }) : erased}
 ${await decisionBar(context, viewed)}
