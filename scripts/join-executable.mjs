@@ -15,6 +15,8 @@ const JOINED = [
   "ajv-formats",
   "@opentelemetry/api",
   "@marcbachmann/cel-js",
+  // The bundler's own helpers, which are installed nowhere.
+  "@oxc-project/runtime",
 ];
 
 const isPackage = (id) => /^[@a-z]/.test(id);
