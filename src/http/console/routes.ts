@@ -9,7 +9,9 @@ export function consoleRoutes(services: Services): Hono {
   let app: Promise<Pick<Hono, "fetch">> | undefined;
   async function serve(context: Context) {
     app ??= import("./site.ts").then(({ createConsole }) => createConsole(services));
-    return (await app).fetch(context.req.raw);
+    // The adapter's request only looks like one, and limiting a chunked body needs the real thing.
+    const { url, method, headers, body, signal } = context.req.raw;
+    return (await app).fetch(new Request(url, { method, headers, body, signal, duplex: "half" }));
   }
 
   const routes = new Hono();

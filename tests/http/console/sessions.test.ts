@@ -23,6 +23,10 @@ it("signs in by a link once, behind a path prefix, and reads roles at every requ
     /^sayso_session=\w+; Max-Age=43200; Path=\/team\/console; HttpOnly; Secure; SameSite=Lax$/,
   );
   expect((await clientOf(team).post(link)).status).toBe(410);
+  const inChunks = (text) =>
+    fetch(link, { method: "POST", body: new Blob([text]).stream(), duplex: "half" });
+  expect((await inChunks("a=1")).status).toBe(410);
+  expect(await (await inChunks("a".repeat(64_001))).text()).toContain("too large");
   const stored = JSON.stringify(await team.database.query("select * from console_sessions"));
   expect(stored).not.toContain(client.cookies.get("sayso_session").split("=")[1]);
 
