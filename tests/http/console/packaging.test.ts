@@ -6,7 +6,7 @@ const ROOT = new URL("../../../", import.meta.url);
 const read = (path) => readFileSync(new URL(path, ROOT), "utf8");
 
 it("ships the assets, and no part of the executable imports what a user would not have", () => {
-  const { files, dependencies } = JSON.parse(read("package.json"));
+  const { files } = JSON.parse(read("package.json"));
   expect(files).toContain("assets");
 
   const parts = readdirSync(new URL("dist/bin/", ROOT)).filter((name) => name.endsWith(".js"));
@@ -17,5 +17,7 @@ it("ships the assets, and no part of the executable imports what a user would no
   ]);
   const packages = imported.map(([, name]) => name).filter((name) => !isBuiltin(name));
   expect(packages).toContain("pg");
-  expect(packages.filter((name) => !dependencies[name])).toEqual([]);
+  const locked = JSON.parse(read("package-lock.json")).packages;
+  const isInstalled = (entry) => entry !== undefined && !entry.dev;
+  expect(packages.filter((name) => !isInstalled(locked[`node_modules/${name}`]))).toEqual([]);
 });
