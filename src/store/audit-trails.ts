@@ -1,10 +1,11 @@
 import { sql } from "kysely";
 import type { IntentStatus } from "../domain/intent.ts";
 import type { AuditRow } from "./audit.ts";
-import { type AuditFilter, type EventCondition, searchAudit } from "./audit-search.ts";
+import type { AuditFilter, EventCondition } from "./audit-filter.ts";
+import { searchAudit } from "./audit-search.ts";
 import type { Db } from "./schema.ts";
 
-/** Where an intent stands after each type of event that moves it. */
+/** Where an intent stands after each type of event that moves it, as in SQL's `audit_outcome`. */
 export const STATUS_AFTER: Readonly<Record<string, IntentStatus>> = {
   "intent.decided": "waiting",
   "intent.retried": "waiting",
@@ -39,7 +40,6 @@ export interface Trail {
 
 /** The filters of the log apply to the event `intent.decided`. */
 export interface TrailFilter extends Omit<AuditFilter, "types"> {
-  outcome?: IntentStatus;
   /** Any of these accounts voted on its card. */
   voters?: string[];
 }
@@ -48,10 +48,9 @@ export interface TrailFilter extends Omit<AuditFilter, "types"> {
 export async function* searchTrails(
   db: Db,
   project: string,
-  { outcome, voters, ...filter }: TrailFilter,
+  { voters, ...filter }: TrailFilter,
 ): AsyncGenerator<Trail> {
   const also: EventCondition[] = [sql`event.type = 'intent.decided'`];
-  if (outcome) also.push(hasOutcome(outcome));
   if (voters) also.push(hasVoteOf(voters));
 
   for await (const page of searchAudit(db, project, { ...filter, also })) {
@@ -73,15 +72,6 @@ function ofItsVersion(decided: AuditRow, card: AuditRow[]): AuditRow[] {
   const since = card.filter(({ seq }) => seq > decided.seq);
   const next = since.findIndex(({ type }, index) => index > 0 && type === "proposal.edited");
   return next < 0 ? since : since.slice(0, next);
-}
-
-function hasOutcome(outcome: IntentStatus): EventCondition {
-  const moves = Object.keys(STATUS_AFTER);
-  const wanted = moves.filter((type) => STATUS_AFTER[type] === outcome);
-  return sql`(
-    select (array_agg(type order by seq desc))[1] from audit_events
-    where intent = event.intent and type = any(${moves}::text[])
-  ) = any(${wanted}::text[])`;
 }
 
 function hasVoteOf(accounts: string[]): EventCondition {

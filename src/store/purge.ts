@@ -85,6 +85,8 @@ export function erasuresOf(project: string) {
 /** The other tables that have rows of a project, and why a purge has no statement for each. */
 export const KEPT = {
   audit_events: "The database erases the payloads as it appends the purge's own event.",
+  audit_intents: "The database erases what came from payloads, along with them.",
+  audit_checks: "It speaks only of the chain.",
   audit_heads: "The chain goes on.",
   audit_pending: "No row outlasts its transaction.",
   audit_cursors: "An endpoint goes on from where it was, and is sent the purge's own event.",

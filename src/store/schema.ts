@@ -18,6 +18,7 @@ import type { Post, TextFile } from "../domain/post.ts";
 import type { Summary, TranscriptEntry } from "../domain/transcript.ts";
 import type { AgentTables } from "./agent-tables.ts";
 import type { ApiTables } from "./api-tables.ts";
+import type { AuditTables } from "./audit-tables.ts";
 import type { AutomationTables } from "./automation-tables.ts";
 import type { BookmarkTables } from "./bookmark-tables.ts";
 import type { ConsoleTables } from "./console-tables.ts";
@@ -34,6 +35,7 @@ export type Db = Kysely<Schema>;
 export interface Schema
   extends AgentTables,
     ApiTables,
+    AuditTables,
     AutomationTables,
     BookmarkTables,
     ConsoleTables,

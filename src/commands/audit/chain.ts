@@ -1,6 +1,7 @@
 import { toJson } from "../../domain/json.ts";
 import type { Notice } from "../../domain/notice.ts";
 import { countOf } from "../../domain/text.ts";
+import { recordCheck } from "../../store/audit-checks.ts";
 import { readHead, verifyAudit } from "../../store/verify-audit.ts";
 import { type Answer, defineCommand, failure, UsageError } from "../command.ts";
 
@@ -37,12 +38,13 @@ export const auditVerify = defineCommand({
   },
   needs: "admin",
   private: true,
-  async run({ engine, project }, { head }): Promise<Answer> {
+  async run({ engine, project, actor }, { head }): Promise<Answer> {
     const kept = head?.toLowerCase();
     if (kept !== undefined && !/^[0-9a-f]{64}$/.test(kept)) {
       throw new UsageError('--head takes all 64 characters of a hash that "audit head" gave.');
     }
     const verdict = await verifyAudit(engine.store.db, project, kept);
+    await recordCheck(engine.store.db, { project, actor: actor.account, at: engine.now() }, verdict);
     if (!verdict.intact) {
       const message = `The audit log of ${project} is broken at event ${verdict.seq}: ${verdict.fault}.`;
       return { ...failure(message), data: { project, ...verdict } };

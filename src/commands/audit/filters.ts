@@ -1,9 +1,11 @@
 import { DateTime } from "luxon";
 import type { Suggestion } from "../../chat/bot.ts";
 import { parseDuration } from "../../domain/duration.ts";
+import { ORIGINS } from "../../domain/intent.ts";
 import { oneLine } from "../../domain/text.ts";
 import { loadActor } from "../../identity/actors.ts";
 import { type AuditFilter, recentValues } from "../../store/audit-search.ts";
+import { STATUS_AFTER } from "../../store/audit-trails.ts";
 import { type Arguments, type Invocation, UsageError } from "../command.ts";
 import { splitPatterns } from "../patterns.ts";
 
@@ -15,6 +17,20 @@ export const FILTERS = {
     named: true,
     suggests: true,
     description: "Only these actions, such as files.*",
+  },
+  outcome: {
+    type: "text",
+    named: true,
+    choices: [...new Set(Object.values(STATUS_AFTER))],
+    placeholder: "OUTCOME",
+    description: "Only intents with this outcome",
+  },
+  origin: {
+    type: "text",
+    named: true,
+    choices: ORIGINS,
+    placeholder: "ORIGIN",
+    description: "Only intents with this origin",
   },
   card: { type: "text", named: true, suggests: true, description: "Only this card" },
   intent: { type: "text", named: true, description: "Only this intent" },
@@ -49,6 +65,8 @@ export async function filterFrom(
   return {
     accounts: await accountsOf(invocation, given.person),
     actions: splitPatterns(given.action, "action"),
+    outcome: given.outcome,
+    origin: given.origin,
     card: given.card?.toLowerCase(),
     intent: given.intent?.toLowerCase(),
     since,

@@ -70,7 +70,7 @@ function nothingIn({ noun }: { noun: string }): string {
   return `No ${noun} in the audit log matches.`;
 }
 
-async function* exported<Row>(
+export async function* exported<Row>(
   listing: Listing<Row>,
   { format, limit }: { format: Format; limit: number | undefined },
 ): AsyncIterable<string> {

@@ -35,7 +35,7 @@ export const auditLog = defineCommand({
   },
 });
 
-const EVENTS: Omit<Listing<AuditRow>, "rows"> = {
+export const EVENTS: Omit<Listing<AuditRow>, "rows"> = {
   name: "log",
   noun: "event",
   inChat: { usual: 20, most: 50 },
@@ -58,7 +58,7 @@ const EVENTS: Omit<Listing<AuditRow>, "rows"> = {
   },
 };
 
-function summaryOf(event: AuditRow): string {
+export function summaryOf(event: AuditRow): string {
   if (event.payload === null) return "(erased)";
   const payload = payloadOf(event);
   const summary = isJsonObject(payload) ? payload.summary : undefined;

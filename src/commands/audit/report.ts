@@ -1,6 +1,6 @@
 import { toJson } from "../../domain/json.ts";
 import { oneLine } from "../../domain/text.ts";
-import { STATUS_AFTER, searchTrails } from "../../store/audit-trails.ts";
+import { searchTrails } from "../../store/audit-trails.ts";
 import { defineCommand } from "../command.ts";
 import { accountsOf, FILTERS, filterFrom, suggestFilter } from "./filters.ts";
 import { answerWith, FORMAT, type Listing } from "./listing.ts";
@@ -10,13 +10,6 @@ export const auditReport = defineCommand({
   name: "audit report",
   description: "Show or export who asked for and approved what, and how it ended",
   parameters: {
-    outcome: {
-      type: "text",
-      named: true,
-      choices: [...new Set(Object.values(STATUS_AFTER))],
-      placeholder: "OUTCOME",
-      description: "Only intents with this outcome",
-    },
     voter: { type: "person", named: true, description: "Only what this person voted on" },
     ...FILTERS,
     format: FORMAT,
@@ -28,7 +21,6 @@ export const auditReport = defineCommand({
     const { engine, project } = invocation;
     const filter = {
       ...(await filterFrom(invocation, given)),
-      outcome: given.outcome,
       voters: await accountsOf(invocation, given.voter),
     };
     async function* rows(limit: number | undefined) {
@@ -39,7 +31,7 @@ export const auditReport = defineCommand({
   },
 });
 
-const INTENTS: Omit<Listing<ReportRow>, "rows"> = {
+export const INTENTS: Omit<Listing<ReportRow>, "rows"> = {
   name: "report",
   noun: "intent",
   inChat: { usual: 10, most: 20 },
@@ -109,7 +101,7 @@ function describeParty({ account, name, email, roles }: Party): string {
   return `${name} (${details.filter(Boolean).join(", ")})`;
 }
 
-function describeDecision({ decision, rules, policy, grant }: ReportRow): string {
+export function describeDecision({ decision, rules, policy, grant }: ReportRow): string {
   const parts = [
     decision,
     ...rules.map((rule) => `rule ${rule}`),

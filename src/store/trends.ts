@@ -1,0 +1,54 @@
+import { sql } from "kysely";
+import type { IntentStatus } from "../domain/intent.ts";
+import type { Db } from "./schema.ts";
+
+/** The start of each day, oldest first. The last day has no end. */
+export type Days = Date[];
+
+export interface IntentCount {
+  /** An index of the days. */
+  day: number;
+  outcome: IntentStatus;
+  /** How many of the given waits had passed at its last vote. Null unless it was approved and ran. */
+  wait: number | null;
+  count: number;
+}
+
+/** The intents that were asked for on these days. `waits` are in seconds, the shortest first. */
+export async function countIntents(
+  db: Db,
+  project: string,
+  { days, waits }: { days: Days; waits: number[] },
+): Promise<IntentCount[]> {
+  const { rows } = await sql<IntentCount>`
+    select ${dayOf("asked_at", days)} as day, outcome, count(*)::int as count,
+      case when outcome in ('running', 'succeeded', 'failed', 'unknown')
+        then width_bucket(date_part('epoch', voted_at - asked_at), ${waits}::float8[])
+      end as wait
+    from audit_intents
+    where project = ${project} and asked_at >= ${days[0]}
+    group by day, outcome, wait
+  `.execute(db);
+  return rows;
+}
+
+export interface DaySpent {
+  day: number;
+  measure: "cost" | "tokens";
+  amount: number;
+}
+
+export async function spendingByDay(db: Db, project: string, days: Days): Promise<DaySpent[]> {
+  const { rows } = await sql<DaySpent>`
+    select ${dayOf("at", days)} as day, measure, sum(amount) as amount from usage
+    where project = ${project} and measure in ('cost', 'tokens') and at >= ${days[0]}
+    group by day, measure
+  `.execute(db);
+  return rows;
+}
+
+/** Days are given, not worked out here, so that they are the same as a budget's. */
+function dayOf(column: string, days: Days) {
+  const starts = days.map((day) => day.toISOString());
+  return sql`width_bucket(${sql.ref(column)}, ${starts}::timestamptz[]) - 1`;
+}
