@@ -1,7 +1,15 @@
 create index audit_events_by_actor on audit_events (project, actor, seq);
 create index audit_events_by_time on audit_events (project, at);
-create index runs_by_workflow on runs (project, (task ->> 'workflow'), created_at)
-  where task ->> 'workflow' is not null;
+
+-- Postgres reads no field of a document that holds a NUL, and that must not fail an insert.
+create function workflow_of(task json) returns text language plpgsql immutable as $$
+begin
+  return replace(task::text, '\u0000', '\u0020')::json ->> 'workflow';
+exception when data_exception then
+  return null;
+end
+$$;
+create index runs_by_workflow on runs (project, workflow_of(task), created_at);
 
 -- What the log says of each intent, in rows narrow enough to scan whole. No column that changes is
 -- indexed, and pages keep room, so an update touches no index.

@@ -106,10 +106,14 @@ async function asFile<Row>(
   const count = format === "csv" ? pieces.length - 1 : pieces.length;
   if (count === 0) return { notice: [[nothingIn(listing)]] };
 
-  const stamp = engine.now().toISOString().replace(/[-:.]/g, "");
-  const name = `sayso-${project}-${listing.name}-${stamp}.${format}`;
+  const name = exportName({ project, listing, format, now: engine.now() });
   const file = { name, text: pieces.join("") };
   if (place.platform === "local") return { file };
   const lead = `I am sending ${countOf(count, listing.noun)} to your DMs, as `;
   return { file, notice: [[lead, { code: name }, "."]] };
+}
+
+export function exportName(of: { project: string; listing: { name: string }; format: Format; now: Date }): string {
+  const stamp = of.now.toISOString().replace(/[-:.]/g, "");
+  return `sayso-${of.project}-${of.listing.name}-${stamp}.${of.format}`;
 }

@@ -1,7 +1,8 @@
 import { isJsonObject } from "../../domain/json.ts";
 import { oneLine } from "../../domain/text.ts";
 import { type AuditRow, eventData, payloadOf } from "../../store/audit.ts";
-import { searchAudit } from "../../store/audit-search.ts";
+import { type AuditFilter, searchAudit } from "../../store/audit-search.ts";
+import type { Db } from "../../store/schema.ts";
 import { defineCommand } from "../command.ts";
 import { splitPatterns } from "../patterns.ts";
 import { FILTERS, filterFrom, suggestFilter } from "./filters.ts";
@@ -27,15 +28,19 @@ export const auditLog = defineCommand({
     const { engine, project } = invocation;
     const filter = await filterFrom(invocation, given);
     const types = splitPatterns(given.type, "type");
-    async function* rows(limit: number | undefined) {
-      const pages = searchAudit(engine.store.db, project, { ...filter, types, limit });
-      for await (const page of pages) yield* page;
-    }
-    return answerWith(invocation, { ...EVENTS, rows }, given);
+    const listing = eventListing(engine.store.db, project, { ...filter, types });
+    return answerWith(invocation, listing, given);
   },
 });
 
-export const EVENTS: Omit<Listing<AuditRow>, "rows"> = {
+export function eventListing(db: Db, project: string, filter: AuditFilter): Listing<AuditRow> {
+  async function* rows(limit: number | undefined) {
+    for await (const page of searchAudit(db, project, { ...filter, limit })) yield* page;
+  }
+  return { ...EVENTS, rows };
+}
+
+const EVENTS: Omit<Listing<AuditRow>, "rows"> = {
   name: "log",
   noun: "event",
   inChat: { usual: 20, most: 50 },

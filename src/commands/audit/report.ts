@@ -1,6 +1,7 @@
 import { toJson } from "../../domain/json.ts";
 import { oneLine } from "../../domain/text.ts";
-import { searchTrails } from "../../store/audit-trails.ts";
+import { searchTrails, type TrailFilter } from "../../store/audit-trails.ts";
+import type { Db } from "../../store/schema.ts";
 import { defineCommand } from "../command.ts";
 import { accountsOf, FILTERS, filterFrom, suggestFilter } from "./filters.ts";
 import { answerWith, FORMAT, type Listing } from "./listing.ts";
@@ -23,15 +24,19 @@ export const auditReport = defineCommand({
       ...(await filterFrom(invocation, given)),
       voters: await accountsOf(invocation, given.voter),
     };
-    async function* rows(limit: number | undefined) {
-      const trails = searchTrails(engine.store.db, project, { ...filter, limit });
-      for await (const trail of trails) yield reportRow(trail);
-    }
-    return answerWith(invocation, { ...INTENTS, rows }, given);
+    return answerWith(invocation, intentListing(engine.store.db, project, filter), given);
   },
 });
 
-export const INTENTS: Omit<Listing<ReportRow>, "rows"> = {
+export function intentListing(db: Db, project: string, filter: TrailFilter): Listing<ReportRow> {
+  async function* rows(limit: number | undefined) {
+    const trails = searchTrails(db, project, { ...filter, limit });
+    for await (const trail of trails) yield reportRow(trail);
+  }
+  return { ...INTENTS, rows };
+}
+
+const INTENTS: Omit<Listing<ReportRow>, "rows"> = {
   name: "report",
   noun: "intent",
   inChat: { usual: 10, most: 20 },

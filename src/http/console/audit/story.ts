@@ -1,0 +1,98 @@
+import { html } from "hono/html";
+import { describeDecision, intentListing } from "../../../commands/audit/report.ts";
+import type { Party, ReportRow } from "../../../commands/audit/report-row.ts";
+import { revealInvisible } from "../../../domain/text.ts";
+import { pageOfAudit } from "../../../store/audit-search.ts";
+import { intentsOf, type KnownIntent, messageBehind, namesOf } from "../../../store/audit-story.ts";
+import type { Markup } from "../../page.ts";
+import { notFound } from "../errors.ts";
+import { render } from "../layout.ts";
+import { callout, person, statusBadge, time } from "../parts.ts";
+import type { PageContext } from "../visitor.ts";
+import { exportLinks } from "./export.ts";
+import { auditHref, storyHref } from "./query.ts";
+import { recordRead } from "./reads.ts";
+import { block, storyEvent } from "./story-events.ts";
+
+const MOST_EVENTS = 200;
+
+export async function storyPage(context: PageContext) {
+  const { db } = context.var.services.engine.store;
+  const { name: project, timezone: zone } = context.var.visitor.project;
+  const intent = context.req.param("intent")?.toLowerCase();
+  if (!intent) return notFound(context);
+  const row = await first(intentListing(db, project, { intent }).rows(1));
+  if (!row) return notFound(context);
+
+  const own = await pageOfAudit(db, project, { intent, after: 0, limit: MOST_EVENTS });
+  const onCard = await intentsOf(db, project, own.events);
+  const message = onCard[0] && (await messageBehind(db, project, onCard[0].first_seq));
+  const events = [...(message ? [message] : []), ...own.events.toReversed()];
+  const actors = events.map(({ actor }) => actor);
+  const names = await namesOf(db, actors);
+  const words = [`--intent=${intent}`];
+  await recordRead(context, "audit log", words);
+
+  const title = revealInvisible(row.action ?? "An erased intent");
+  const erased =
+    "This project was purged since. Who did what and when is still on the chain, but not what was asked for or changed.";
+  const rest = html`These are the first ${MOST_EVENTS} events. <a href="${auditHref(context, { intent })}">See all of them</a>.`;
+  const body = html`<div class="stack">
+<p><a href="${auditHref(context, {})}">Audit</a> <span class="muted">/ intent <code>${intent}</code></span></p>
+<div class="cluster heading"><h1>${title}</h1>${statusBadge(row.outcome)}
+${exportLinks(context, { intent })}</div>
+${row.erased && callout("neutral", erased)}
+<div class="story">
+<div class="stack"><section class="panel"><h2>In short</h2>${facts(context, row, names)}</section>
+${onCard.length > 1 && siblings(context, onCard, intent)}</div>
+<section class="panel"><h2>What happened</h2>
+<ol class="steps">${events.map((event) => storyEvent(event, { names, zone }))}</ol>
+${own.hasMore && callout("neutral", rest)}</section>
+</div></div>`;
+  return render(context, { title, body, styles: ["audit.css"] });
+}
+
+async function first<Row>(rows: AsyncIterable<Row>): Promise<Row | undefined> {
+  for await (const row of rows) return row;
+  return undefined;
+}
+
+function facts(context: PageContext, row: ReportRow, names: Map<string, string>): Markup {
+  const { project, href } = context.var.visitor;
+  const party = ({ account, name, roles }: Party) =>
+    html`<div>${person({ account, name: name ?? names.get(account) ?? account })} <span class="muted">${roles.join("; ")}</span></div>`;
+  const text = (value: string | null) => value && html`<bdi>${revealInvisible(value)}</bdi>`;
+  const parties = (all: Party[]) => all.length > 0 && html`${all.map(party)}`;
+  const card = row.card && href(`/proposals/${encodeURIComponent(row.card)}`);
+  const entries = {
+    Change: text(row.change),
+    Requester: party(row.requester),
+    Asked: time(new Date(row.askedAt), project.timezone),
+    Origin: text(row.origin),
+    Risk: text(row.risk),
+    Decision: text(describeDecision(row)),
+    "Edited by": parties(row.editedBy),
+    "Approved by": parties(row.approvedBy),
+    "Rejected by": parties(row.rejectedBy),
+    Outcome: html`${row.outcome}, ${time(new Date(row.outcomeAt), project.timezone)}`,
+    Error: text(row.error),
+    Card: card && html`<a href="${card}"><code>${row.card}</code></a>`,
+  };
+  const shown = Object.entries(entries).map(
+    ([name, value]) => value && html`<dt>${name}</dt><dd>${value}</dd>`,
+  );
+  const input = !row.erased && html`<h3>Input</h3>${block(JSON.stringify(row.input, null, 2))}`;
+  return html`<dl class="facts">${shown}</dl>${input}`;
+}
+
+function siblings(context: PageContext, onCard: KnownIntent[], current: string): Markup {
+  const items = onCard.map(({ intent, action, outcome }) => {
+    const name = revealInvisible(action ?? intent);
+    const link = html`<a href="${storyHref(context, intent)}">${name}</a>`;
+    const label = intent === current ? html`<strong>${name}</strong> (this one)` : link;
+    return html`<li>${label} ${statusBadge(outcome)}</li>`;
+  });
+  return html`<section class="panel"><h2>On the same card</h2>
+<p class="muted">Each step is an intent, and an edit replaces them with new ones.</p>
+<ol class="siblings">${items}</ol></section>`;
+}

@@ -1,0 +1,61 @@
+import { html } from "hono/html";
+import { WHAT_FOLLOWS } from "../../../commands/basics.ts";
+import { askableAgents } from "../../../domain/agent.ts";
+import type { LoadError } from "../../../domain/drop-in.ts";
+import type { Actor } from "../../../domain/role.ts";
+import type { Snapshot } from "../../../domain/runner.ts";
+import { forecast } from "../../../policies/decide.ts";
+import type { Markup } from "../../page.ts";
+import { badge, emptyState } from "../parts.ts";
+import { listing, titled, words } from "./listing.ts";
+
+const RISK_TONES = { read: "neutral", write: "waiting", destructive: "bad" } as const;
+
+export function actions({ project, runner }: Snapshot, actor: Actor): Markup {
+  const rows = runner.actions.map((info) => {
+    const { effect, depends } = forecast(project, info, actor);
+    const [firstSentence] = info.description.split(/(?<=\.)\s/);
+    return [
+      titled(html`<code>${info.name}</code>`, firstSentence),
+      badge(info.risk, RISK_TONES[info.risk]),
+      info.source,
+      titled(WHAT_FOLLOWS[effect], depends ? "Rules may decide otherwise." : undefined),
+    ];
+  });
+  return listing({
+    title: "Actions",
+    columns: ["Action", "Risk", "Source", "When you ask"],
+    rows,
+    empty: emptyState("No actions", "Give the project a workspace, or add a file to actions/."),
+  });
+}
+
+export function agents(snapshot: Snapshot): Markup {
+  const rows = askableAgents(snapshot.agents).map(({ name, description, actions, file }) => [
+    titled(html`<code>${name}</code>`, description),
+    actions ? words(actions.join(", ") || "None") : "All",
+    file ? html`<code>${words(file)}</code>` : "Built in",
+  ]);
+  return listing({
+    title: "Agents",
+    note: rows.length === 1 && html`Add your own under <code>agents/</code>.`,
+    columns: ["Agent", "Actions", "Defined in"],
+    rows,
+    empty: html``,
+  });
+}
+
+export function loadErrors(errors: LoadError[]): Markup {
+  const rows = errors.map(({ kind, file, line, message, fix }) => [
+    html`<code>${words(file)}:${line}</code>`,
+    html`${badge(kind.replaceAll("_", " "), "bad")} ${words(message, 1000)}`,
+    words(fix, 1000),
+  ]);
+  return listing({
+    title: "Load errors",
+    note: rows.length > 0 && "These files are not in force as they are saved.",
+    columns: ["File", "Problem", "What to do"],
+    rows,
+    empty: emptyState("No load errors", "A file in actions/ or agents/ that does not load shows here."),
+  });
+}

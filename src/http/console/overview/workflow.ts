@@ -1,0 +1,90 @@
+import { html } from "hono/html";
+import type { Step } from "../../../automation/workflows/format.ts";
+import { savedWorkflow } from "../../../automation/workflows/read.ts";
+import { loadRecords } from "../../../automation/workflows/records.ts";
+import { findVersion } from "../../../automation/workflows/versions.ts";
+import { maySee } from "../../../commands/workflows/find.ts";
+import type { Markup } from "../../page.ts";
+import { invocationFor } from "../audit/reads.ts";
+import { forbidden, notFound } from "../errors.ts";
+import { render } from "../layout.ts";
+import { badge, callout, emptyState, time } from "../parts.ts";
+import type { PageContext } from "../visitor.ts";
+import { type Flow, flowOf } from "./flow.ts";
+import { listing, runBadge, titled, words } from "./listing.ts";
+import { type Standing, standingsOf } from "./progress.ts";
+import { visibleRuns } from "./runs.ts";
+
+const MOST_RUNS = 10;
+
+/** The run that the address names. Without one, the newest, unless the workflow has changed since. */
+export async function workflowPage(context: PageContext) {
+  const invocation = invocationFor(context);
+  if (!maySee(invocation)) return forbidden(context, "Your role does not cover workflows.");
+  const { db } = invocation.engine.store;
+  const { project, href } = context.var.visitor;
+  const name = context.req.param("name")?.toLowerCase() ?? "";
+  const asked = context.req.query("run");
+  const ofWorkflow = visibleRuns(invocation, name).selectAll();
+  const runs = await ofWorkflow.limit(MOST_RUNS).execute();
+  const candidate = asked ? await ofWorkflow.where("id", "=", asked).executeTakeFirst() : runs[0];
+  if (asked && !candidate) return notFound(context);
+
+  const task = candidate?.task.kind === "workflow" ? candidate.task : undefined;
+  const pinned = Number(candidate?.progress?.version ?? task?.version) || undefined;
+  const wanted = { project: project.name, name, version: asked ? pinned : undefined };
+  const saved = await findVersion(db, wanted);
+  if (!saved) return notFound(context);
+  const run = (pinned ?? saved.version) === saved.version ? candidate : undefined;
+
+  const workflow = savedWorkflow(saved);
+  const standings =
+    run &&
+    standingsOf(workflow, {
+      inputs: task?.inputs ?? {},
+      startedAt: run.created_at,
+      isActive: run.status === "active",
+      records: await loadRecords(db, run.id),
+    });
+  // Somebody may have pasted a secret into it.
+  const mask = (text: string) => invocation.snapshot?.runner.mask(text) ?? text;
+  const flow = flowOf(workflow.steps);
+  for (const node of flow.nodes) node.detail = mask(node.detail);
+  const { drawFlow } = await import("./graph.ts");
+
+  const runHref = (id: string) => href(`/overview/workflows/${name}?run=${id}`);
+  const history = listing({
+    title: "Latest runs",
+    columns: ["Started", "Status"],
+    rows: runs.map(({ id, created_at: at, status }) => [
+      html`<a href="${runHref(id)}" aria-current="${String(id === run?.id)}">${time(at, project.timezone)}</a>`,
+      runBadge(status),
+    ]),
+    empty: emptyState("It has not run yet", html`Start it in chat with <code>/sayso workflows run ${name}</code>.`),
+  });
+  const heading = run
+    ? html`<h2>Run <code>${run.id}</code></h2>${runBadge(run.status)}<span class="muted">${time(run.created_at, project.timezone)}</span>`
+    : html`<h2>Graph</h2>`;
+  const body = html`<div class="stack">
+<p><a href="${href("/overview")}">Overview</a> <span class="muted">/ workflow</span></p>
+<div class="cluster"><h1>${name}</h1>${badge(`Version ${saved.version}`)}</div>
+${workflow.description && html`<p>${words(mask(workflow.description), 500)}</p>`}
+${run?.note && callout("neutral", words(mask(run.note), 1000))}
+<div class="workflow"><section class="panel flush"><header>${heading}</header>${drawFlow(flow, standings)}</section>
+<div class="stack">${stepList(context, flow, standings)}${history}</div></div></div>`;
+  return render(context, { title: name, body, styles: ["overview.css"] });
+}
+
+function stepList(context: PageContext, flow: Flow, standings?: Map<Step, Standing>): Markup {
+  const cardLink = (id: string) =>
+    html`<a href="${context.var.visitor.href(`/proposals/${id}`)}">Card ${id}</a>`;
+  const items = flow.nodes.map(({ title, detail, step, depth, isElse }) => {
+    if (!step) return undefined;
+    const standing = standings?.get(step);
+    const name = html`<span class="cluster">${depth > 0 && html`<span class="unseen">Level ${depth + 1}:</span>`}
+${isElse && html`<em>else</em>`}<code>${title}</code>
+${standing && [badge(standing.says, standing.tone), standing.cards.map(cardLink)]}</span>`;
+    return html`<li class="depth-${depth}">${titled(name, detail)}</li>`;
+  });
+  return html`<section class="panel"><h2>Steps</h2><ol class="outline">${items}</ol></section>`;
+}
