@@ -37,7 +37,7 @@ export const help = defineCommand({
   },
 });
 
-const WHAT_FOLLOWS = {
+export const WHAT_FOLLOWS = {
   allow: "runs at once",
   confirm: "you confirm",
   approve: "someone else approves",

@@ -21,5 +21,9 @@ export async function recordCheck(
 }
 
 export function lastCheck(db: Db, project: string): Promise<Check | undefined> {
-  return db.selectFrom("audit_checks").selectAll().where("project", "=", project).executeTakeFirst();
+  return db
+    .selectFrom("audit_checks")
+    .selectAll()
+    .where("project", "=", project)
+    .executeTakeFirst();
 }

@@ -30,7 +30,12 @@ const START: Head = { seq: 0, hash: "0".repeat(64) };
  * Recomputes a project's chain outside the database, and stops at the first bad event. An erased
  * payload is good only if a purge follows it on the chain.
  */
-export async function verifyAudit(db: Db, project: string, lookFor?: string, onEvent?: (seq: number) => Promise<void> | undefined): Promise<Verdict> {
+export async function verifyAudit(
+  db: Db,
+  project: string,
+  lookFor?: string,
+  onEvent?: (seq: number) => Promise<void> | undefined,
+): Promise<Verdict> {
   // Read first, so that events appended meanwhile only make the log longer than its head.
   const recorded = await readHead(db, project);
   let head = START;

@@ -27,6 +27,7 @@ export interface Walked {
 
 interface Walk extends Walked {
   states: Map<string, StepState>;
+  onStep?(step: Step, key: string): void;
   visits: number;
   executions: number;
   children: number;
@@ -46,8 +47,13 @@ type Finished = { output: Json } | undefined;
  * Goes through a workflow from its top with the outputs that are on record, to find what is due.
  * Expressions read nothing that changes, so every pass takes the same branches.
  */
-export function walk(steps: Step[], scope: Scope, states: Map<string, StepState>): Walked {
-  const state: Walk = { states, due: [], visits: 0, executions: 0, children: 0 };
+export function walk(
+  steps: Step[],
+  scope: Scope,
+  states: Map<string, StepState>,
+  onStep?: Walk["onStep"],
+): Walked {
+  const state: Walk = { states, onStep, due: [], visits: 0, executions: 0, children: 0 };
   walkSteps(state, steps, { key: "", rounds: [], scope });
   return state.fault ? { due: [], fault: state.fault } : { due: state.due };
 }
@@ -76,6 +82,7 @@ function walkStep(walk: Walk, step: Step, position: Position): Finished {
   if (walk.fault) return undefined;
   const { key, scope, rounds } = position;
   const label = labelOf(step, rounds);
+  walk.onStep?.(step, key);
   try {
     count(walk, step);
     if (!isWork(step)) return walkBlock(walk, step, position);

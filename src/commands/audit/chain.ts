@@ -44,7 +44,11 @@ export const auditVerify = defineCommand({
       throw new UsageError('--head takes all 64 characters of a hash that "audit head" gave.');
     }
     const verdict = await verifyAudit(engine.store.db, project, kept);
-    await recordCheck(engine.store.db, { project, actor: actor.account, at: engine.now() }, verdict);
+    await recordCheck(
+      engine.store.db,
+      { project, actor: actor.account, at: engine.now() },
+      verdict,
+    );
     if (!verdict.intact) {
       const message = `The audit log of ${project} is broken at event ${verdict.seq}: ${verdict.fault}.`;
       return { ...failure(message), data: { project, ...verdict } };

@@ -113,7 +113,12 @@ async function asFile<Row>(
   return { file, notice: [[lead, { code: name }, "."]] };
 }
 
-export function exportName(of: { project: string; listing: { name: string }; format: Format; now: Date }): string {
+export function exportName(of: {
+  project: string;
+  listing: { name: string };
+  format: Format;
+  now: Date;
+}): string {
   const stamp = of.now.toISOString().replace(/[-:.]/g, "");
   return `sayso-${of.project}-${of.listing.name}-${stamp}.${of.format}`;
 }

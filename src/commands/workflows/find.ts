@@ -21,7 +21,7 @@ export const VERSION = {
 } as const;
 
 /** A role that is narrowed to other actions does not reach them. */
-function maySee({ actor }: Invocation): boolean {
+export function maySee({ actor }: Invocation): boolean {
   return ["workflow.run", "workflow.save"].some((action) => roleFor(actor.holdings, action));
 }
 

@@ -1,7 +1,10 @@
 import type { Hono } from "hono";
+import { recordRefusal } from "./audit/reads.ts";
+import { auditRoutes } from "./audit/routes.ts";
 import { inboxRoutes } from "./inbox/routes.ts";
+import { overviewRoutes } from "./overview/routes.ts";
 import { proposalRoutes } from "./proposal/routes.ts";
-import type { ConsoleEnv, Visitor } from "./visitor.ts";
+import { type ConsoleEnv, type PageContext, type Visitor, whyNotAdmin } from "./visitor.ts";
 
 export interface Page {
   /** Where its routes are mounted within a project. */
@@ -11,10 +14,19 @@ export interface Page {
   label?: string;
   /** Whoever gets a reason is shown that in place of any of its routes, and has no link to it. */
   whyNot?(visitor: Visitor): string | undefined;
+  onRefusal?(context: PageContext, why: string): Promise<void>;
 }
 
 /** Every page of a project, in the navigation's order: Inbox, Audit, Overview. */
 export const PAGES: Page[] = [
   { path: "/proposals", routes: proposalRoutes },
   { path: "/inbox", label: "Inbox", routes: inboxRoutes },
+  {
+    path: "/audit",
+    label: "Audit",
+    routes: auditRoutes,
+    whyNot: whyNotAdmin,
+    onRefusal: recordRefusal,
+  },
+  { path: "/overview", label: "Overview", routes: overviewRoutes },
 ];

@@ -37,9 +37,10 @@ export function createConsole(services: Services): Hono<ConsoleEnv> {
 
   app.use(`${PROJECT_PATH}/*`, requireRole);
   app.get(PROJECT_PATH, (context) => context.redirect(context.var.visitor.href("/inbox"), 303));
-  for (const { path, routes, whyNot } of PAGES) {
+  for (const { path, routes, whyNot, onRefusal } of PAGES) {
     app.use(`${PROJECT_PATH}${path}/*`, async (context, next) => {
       const why = whyNot?.(context.var.visitor);
+      if (why) await onRefusal?.(context, why);
       return why ? forbidden(context, why) : next();
     });
     app.route(PROJECT_PATH + path, routes);

@@ -13,7 +13,7 @@ const CUT = html`<p class="muted">It is cut here. The export as JSON Lines has a
 export function storyEvent(event: AuditRow, known: { names: Map<string, string>; zone: string }) {
   const payload = payloadOf(event);
   const { text, diff, decision } = isJsonObject(payload) ? payload : {};
-  const at = DateTime.fromJSDate(event.at, { zone: known.zone, locale: "en-GB" });
+  const at = DateTime.fromJSDate(event.at, { zone: known.zone }).setLocale("en-US");
   return html`<li class="${toneOf(event)}">
 <div class="cluster">${typeBadge(event)}<span>${actorOf(event, known.names)}</span>
 <time class="muted" datetime="${event.at.toISOString()}">${at.toFormat("d LLL yyyy, HH:mm:ss")}</time></div>

@@ -34,7 +34,12 @@ export async function timelinePage(context: PageContext) {
   const body = html`<div class="stack">
 <div class="cluster heading"><h1>Audit</h1>${!isBad && exportLinks(context, query.typed)}</div>
 ${chain}${filterForm(context, query)}${events}</div>`;
-  return render(context, { title: "Audit", body, styles: ["audit.css"], status: isBad ? 400 : 200 });
+  return render(context, {
+    title: "Audit",
+    body,
+    styles: ["audit.css"],
+    status: isBad ? 400 : 200,
+  });
 }
 
 function readCursor({ req }: PageContext, { problems }: Query): Cursor {
@@ -43,7 +48,8 @@ function readCursor({ req }: PageContext, { problems }: Query): Cursor {
     const text = req.query(name);
     if (text === undefined) continue;
     if (/^\d{1,15}$/.test(text)) cursor[name] = Number(text);
-    else problems.push({ message: `"${name}" takes an event's number. Press Filter to start over.` });
+    else
+      problems.push({ message: `"${name}" takes an event's number. Press Filter to start over.` });
   }
   return cursor;
 }
@@ -61,7 +67,7 @@ async function timeline(context: PageContext, query: Query, cursor: Cursor): Pro
   const [names, intents] = await Promise.all([namesOf(db, actors), intentsOf(db, project, events)]);
   const days = new Map<string, Markup[]>();
   for (const event of events) {
-    const at = DateTime.fromJSDate(event.at, { zone: timezone, locale: "en-GB" });
+    const at = DateTime.fromJSDate(event.at, { zone: timezone }).setLocale("en-US");
     const day = at.toFormat("cccc, d LLLL yyyy");
     const row = html`<li>
 <time class="muted" datetime="${event.at.toISOString()}">${at.toFormat("HH:mm:ss")}</time>

@@ -56,6 +56,9 @@ export function loadErrors(errors: LoadError[]): Markup {
     note: rows.length > 0 && "These files are not in force as they are saved.",
     columns: ["File", "Problem", "What to do"],
     rows,
-    empty: emptyState("No load errors", "A file in actions/ or agents/ that does not load shows here."),
+    empty: emptyState(
+      "No load errors",
+      "A file in actions/ or agents/ that does not load shows here.",
+    ),
   });
 }

@@ -5,7 +5,12 @@ import type { Project } from "../../../domain/project.ts";
 import { countOf } from "../../../domain/text.ts";
 import { total } from "../../../engine/limits.ts";
 import { type Budget, type Spent, type Usage, usageToday } from "../../../engine/usage.ts";
-import { countIntents, type DaySpent, type IntentCount, spendingByDay } from "../../../store/trends.ts";
+import {
+  countIntents,
+  type DaySpent,
+  type IntentCount,
+  spendingByDay,
+} from "../../../store/trends.ts";
 import type { Markup } from "../../page.ts";
 import { badge, emptyState, time } from "../parts.ts";
 import type { PageContext } from "../visitor.ts";
@@ -50,7 +55,7 @@ export async function activity(context: PageContext, period: number): Promise<Ma
   const { engine } = context.var.services;
   const { project, href } = context.var.visitor;
   const { db } = engine.store;
-  const today = DateTime.fromJSDate(engine.now(), { zone: project.timezone, locale: "en-US" });
+  const today = DateTime.fromJSDate(engine.now(), { zone: project.timezone }).setLocale("en-US");
   const starts = Array.from({ length: period }, (_, index) =>
     today.minus({ days: period - 1 - index }).startOf("day"),
   );
@@ -96,7 +101,10 @@ function outcomes(counts: IntentCount[], labels: string[]): Markup {
     title: "Intents by outcome",
     gist: `${countOf(all, "intent")}, by the day on which they were asked for.`,
     axis: { name: "Day", labels },
-    series: GROUPS.map((group) => ({ ...group, values: daily((one) => LOOKS[one] === group.look) })),
+    series: GROUPS.map((group) => ({
+      ...group,
+      values: daily((one) => LOOKS[one] === group.look),
+    })),
     columns: Object.keys(LOOKS)
       .map((label) => ({ label, values: daily((one) => one === label) }))
       .filter(({ values }) => sum(values) > 0),
@@ -121,7 +129,11 @@ function waits(counts: IntentCount[]): Markup {
 
 const MEASURES = {
   cost: { title: "Cost", key: "dailyBudget", source: "An action's cost counts when it runs." },
-  tokens: { title: "Model tokens", key: "dailyTokens", source: "Tokens count as the model answers." },
+  tokens: {
+    title: "Model tokens",
+    key: "dailyTokens",
+    source: "Tokens count as the model answers.",
+  },
 } as const;
 
 function spendingOf(

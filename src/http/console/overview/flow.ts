@@ -69,7 +69,9 @@ function detailOf(step: Step): string {
   switch (step.kind) {
     case "action":
       return Object.entries(step.input)
-        .map(([key, value]) => `${key}: ${typeof value === "string" ? value : JSON.stringify(value)}`)
+        .map(
+          ([key, value]) => `${key}: ${typeof value === "string" ? value : JSON.stringify(value)}`,
+        )
         .join(", ");
     case "prompt":
       return step.prompt;
@@ -80,6 +82,8 @@ function detailOf(step: Step): string {
     case "for":
       return `${step.for} in ${step.in}${step.parallel ? ", side by side" : ""}`;
     case "repeat":
-      return step.until ? `until ${step.until}, at most ${step.repeat} times` : `${step.repeat} times`;
+      return step.until
+        ? `until ${step.until}, at most ${step.repeat} times`
+        : `${step.repeat} times`;
   }
 }

@@ -40,7 +40,10 @@ const BASE = 166;
 /** As many as fit a phone. */
 const MOST_LABELS = 7;
 
-const compact = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 });
+const compact = new Intl.NumberFormat("en-US", {
+  notation: "compact",
+  maximumSignificantDigits: 3,
+});
 const exact = new Intl.NumberFormat("en-US", { maximumFractionDigits: 6 });
 
 export function amount(value: number): string {
@@ -81,7 +84,9 @@ export function barPlot(plot: Plot): Markup {
   const labels = axis.labels.map((name, bar) => {
     const middle = percent((x(bar) ?? 0) + x.bandwidth() / 2);
     const isShown = (length - 1 - bar) % every === 0;
-    return isShown && html`<text x="${middle}" y="${HEIGHT - 6}" text-anchor="middle">${name}</text>`;
+    return (
+      isShown && html`<text x="${middle}" y="${HEIGHT - 6}" text-anchor="middle">${name}</text>`
+    );
   });
 
   const ceiling =

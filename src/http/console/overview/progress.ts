@@ -1,4 +1,9 @@
-import { allSteps, isWork, type Step, type Workflow } from "../../../automation/workflows/format.ts";
+import {
+  allSteps,
+  isWork,
+  type Step,
+  type Workflow,
+} from "../../../automation/workflows/format.ts";
 import type { StepRecord } from "../../../automation/workflows/records.ts";
 import { firstScope } from "../../../automation/workflows/scope.ts";
 import { fitTo } from "../../../automation/workflows/types.ts";

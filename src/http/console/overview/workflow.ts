@@ -60,7 +60,10 @@ export async function workflowPage(context: PageContext) {
       html`<a href="${runHref(id)}" aria-current="${String(id === run?.id)}">${time(at, project.timezone)}</a>`,
       runBadge(status),
     ]),
-    empty: emptyState("It has not run yet", html`Start it in chat with <code>/sayso workflows run ${name}</code>.`),
+    empty: emptyState(
+      "It has not run yet",
+      html`Start it in chat with <code>/sayso workflows run ${name}</code>.`,
+    ),
   });
   const heading = run
     ? html`<h2>Run <code>${run.id}</code></h2>${runBadge(run.status)}<span class="muted">${time(run.created_at, project.timezone)}</span>`
