@@ -38,7 +38,7 @@ function diffBlock(diff: string): Markup {
 }
 
 function diffLine(line: string): Markup {
-  const isHeading = /^(@@|\+\+\+ |--- |# )/.test(line);
+  const isHeading = /^(@@|# |(\+\+\+|---) ([ab]\/|\/dev\/null))/.test(line);
   const kind = isHeading ? "muted" : { "+": "good", "-": "bad" }[line.charAt(0)];
   return html`<span class="${kind}">${revealInvisible(line)}\n</span>`;
 }

@@ -1,9 +1,11 @@
 import { html } from "hono/html";
+import { accessOf } from "../../../agent/access.ts";
 import { WHAT_FOLLOWS } from "../../../commands/basics.ts";
 import { askableAgents } from "../../../domain/agent.ts";
 import type { LoadError } from "../../../domain/drop-in.ts";
 import type { Actor } from "../../../domain/role.ts";
 import type { Snapshot } from "../../../domain/runner.ts";
+import type { Engine } from "../../../engine/engine.ts";
 import { forecast } from "../../../policies/decide.ts";
 import type { Markup } from "../../page.ts";
 import { badge, emptyState } from "../parts.ts";
@@ -30,16 +32,22 @@ export function actions({ project, runner }: Snapshot, actor: Actor): Markup {
   });
 }
 
-export function agents(snapshot: Snapshot): Markup {
-  const rows = askableAgents(snapshot.agents).map(({ name, description, actions, file }) => [
-    titled(html`<code>${name}</code>`, description),
-    actions ? words(actions.join(", ") || "None") : "All",
-    file ? html`<code>${words(file)}</code>` : "Built in",
-  ]);
+export async function agents(engine: Engine, snapshot: Snapshot, actor: Actor): Promise<Markup> {
+  const access = await accessOf(engine, snapshot, { requester: actor });
+  const rows = askableAgents(snapshot.agents).map((agent) => {
+    const { name, description, actions, file } = agent;
+    const { allowed, reason } = access(agent);
+    return [
+      titled(html`<code>${name}</code>`, description),
+      actions ? words(actions.join(", ") || "None") : "All",
+      file ? html`<code>${words(file)}</code>` : "Built in",
+      allowed ? "You may use it" : titled("Not for you", reason),
+    ];
+  });
   return listing({
     title: "Agents",
     note: rows.length === 1 && html`Add your own under <code>agents/</code>.`,
-    columns: ["Agent", "Actions", "Defined in"],
+    columns: ["Agent", "Actions", "Defined in", "Access"],
     rows,
     empty: html``,
   });
@@ -47,7 +55,7 @@ export function agents(snapshot: Snapshot): Markup {
 
 export function loadErrors(errors: LoadError[]): Markup {
   const rows = errors.map(({ kind, file, line, message, fix }) => [
-    html`<code>${words(file)}:${line}</code>`,
+    html`<code>${words(`${file}:${line}`)}</code>`,
     html`${badge(kind.replaceAll("_", " "), "bad")} ${words(message, 1000)}`,
     words(fix, 1000),
   ]);

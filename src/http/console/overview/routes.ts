@@ -36,7 +36,7 @@ async function overviewPage(context: PageContext) {
 ${errors.length > 0 && loadErrors(errors)}
 ${plots || callout("neutral", withheld)}
 ${automation}
-${snapshot && [agents(snapshot), actions(snapshot, visitor.actor)]}
+${snapshot && [await agents(services.engine, snapshot, visitor.actor), actions(snapshot, visitor.actor)]}
 ${isAdmin && errors.length === 0 && loadErrors(errors)}</div>`;
   return render(context, { title: "Overview", body, styles: ["overview.css"] });
 }
