@@ -22,7 +22,7 @@ const GROUPS: { label: string; look: Series["look"] }[] = [
   { label: "Succeeded", look: "good" },
   { label: "Failed or unknown", look: "bad" },
   { label: "Denied or rejected", look: "waiting" },
-  { label: "Never ran", look: "neutral" },
+  { label: "Lapsed", look: "neutral" },
   { label: "Under way", look: "running" },
 ];
 

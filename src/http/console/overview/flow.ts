@@ -4,7 +4,7 @@ export interface FlowNode {
   id: string;
   title: string;
   detail: string;
-  /** Undefined for the start and the end. */
+  /** Undefined for the start, the end, and the foot of a loop. */
   step?: Step;
   /** How many conditions and loops it is inside. */
   depth: number;
@@ -55,9 +55,10 @@ export function flowOf(steps: Step[]): Flow {
       const taken = chain(step.steps, [{ from, label: "yes" }], depth);
       return [...taken, ...chain(step.else, [{ from, label: "no" }], depth, true)];
     }
-    const ends = chain(step.steps, [{ from, label: "each" }], depth);
-    flow.edges.push(...ends.map((end) => ({ ...end, to: from, returns: true })));
-    return [{ from, label: "done" }];
+    const ends = chain(step.steps, [{ from }], depth);
+    const next = add({ title: "Next", detail: "", depth }, ends);
+    flow.edges.push({ from: next, to: from, returns: true });
+    return [{ from: next, label: "done" }];
   }
 
   const start = add({ title: "Start", detail: "", depth: 0 }, []);

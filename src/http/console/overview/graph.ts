@@ -8,12 +8,15 @@ import type { Markup } from "../../page.ts";
 import type { Flow, FlowEdge, FlowNode } from "./flow.ts";
 import type { Standing } from "./progress.ts";
 
-const WIDTH = 216;
+const WIDTH = 196;
 const LINE = 18;
-const PADDING = 12;
+const PADDING = 11;
 /** Columns of the stylesheet's monospace that fit a node. */
-const COLUMNS = 26;
+const COLUMNS = 24;
 const TERMINAL = { width: 72, height: 28 };
+
+/** Up to this width a graph shrinks to fit a phone and stays readable. A wider one scrolls. */
+const WIDEST_TO_FIT = 540;
 
 const curve = line<{ x: number; y: number }>(
   ({ x }) => x,
@@ -25,12 +28,12 @@ const curve = line<{ x: number; y: number }>(
 /** The flow chart, with where each step stands if a run is given. */
 export function drawFlow(flow: Flow, standings: Map<Step, Standing> | undefined): Markup {
   const graph = new Graph<GraphLabel, NodeLabel, EdgeLabel>({ multigraph: true });
-  graph.setGraph({ nodesep: 24, ranksep: 34, edgesep: 16, marginx: 12, marginy: 12 });
+  graph.setGraph({ nodesep: 16, ranksep: 34, edgesep: 12, marginx: 12, marginy: 12 });
   const box = { width: WIDTH, height: (standings ? 3 : 2) * LINE + PADDING + 4 };
   for (const { id, step } of flow.nodes) graph.setNode(id, { ...(step ? box : TERMINAL) });
   for (const [index, { from, to, label, returns }] of flow.edges.entries()) {
     const size = label ? { width: 32, height: 14, labelpos: "c" as const } : {};
-    graph.setEdge(from, to, { ...size, weight: returns ? 1 : 3 }, String(index));
+    graph.setEdge(from, to, { ...size, weight: returns ? 1 : 4 }, String(index));
   }
   layout(graph);
 
@@ -42,7 +45,7 @@ export function drawFlow(flow: Flow, standings: Map<Step, Standing> | undefined)
   );
   const { width = 0, height = 0 } = graph.graph();
   return html`<div class="scroll graph" tabindex="0" role="region" aria-label="Graph">
-<svg width="${Math.ceil(width)}" height="${Math.ceil(height)}" role="img" aria-label="The workflow as a flow chart. Its steps follow as a list.">
+<svg class="${width <= WIDEST_TO_FIT ? "fits" : "scrolls"}" viewBox="0 0 ${width} ${height}" width="${Math.ceil(width)}" height="${Math.ceil(height)}" role="img" aria-label="The workflow as a flow chart. Its steps follow as a list.">
 <marker id="arrow" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="6" markerHeight="6" orient="auto"><path d="M0 0L8 4L0 8Z"/></marker>
 ${edges}${nodes}</svg></div>`;
 }

@@ -90,15 +90,13 @@ export function barPlot(plot: Plot): Markup {
   });
 
   const ceiling =
-    limit &&
-    html`<line class="limit" x2="100%" y1="${y(limit.value)}" y2="${y(limit.value)}"/>
-<text class="limit" x="4" y="${y(limit.value) - 6}">${limit.label}</text>`;
+    limit && html`<line class="limit" x2="100%" y1="${y(limit.value)}" y2="${y(limit.value)}"/>`;
 
   return html`<p class="muted">${gist}</p>
 <div class="plot"><svg width="100%" height="${HEIGHT}" role="img" aria-label="${title}. ${gist} The data follows as a table.">
 <defs>${series.map(({ look }) => pattern(`${id}-${look}`, look))}</defs>
 ${grid}${bars}${ceiling}${labels}</svg></div>
-${series.length > 1 && legend(plot)}${dataTable(plot)}`;
+${series.length > 1 && legend(plot)}${limit && limitKey(limit.label)}${dataTable(plot)}`;
 }
 
 export function sum(values: number[]): number {
@@ -115,6 +113,10 @@ function legend({ id, series }: Plot): Markup {
       html`<li><svg width="14" height="14" aria-hidden="true"><rect width="14" height="14" rx="3" fill="url(#${id}-${look})"/></svg>${label} <span class="muted">${amount(sum(values))}</span></li>`,
   );
   return html`<ul class="legend">${items}</ul>`;
+}
+
+function limitKey(label: string): Markup {
+  return html`<ul class="legend"><li><svg width="26" height="14" aria-hidden="true"><line class="limit" x2="26" y1="7" y2="7"/></svg>${label}</li></ul>`;
 }
 
 function dataTable({ title, axis, series, columns = series }: Plot): Markup {
