@@ -11,8 +11,8 @@ end
 $$;
 create index runs_by_workflow on runs (project, workflow_of(task), created_at);
 
--- What the log says of each intent, in rows narrow enough to scan whole. No column that changes is
--- indexed, and pages keep room, so an update touches no index.
+-- What the log says of each intent, in rows narrow enough to scan whole. What an event changes is
+-- not indexed, and pages keep room, so nearly every update touches no index.
 create table audit_intents (
   -- Of the events that name the intent, or name only its card.
   first_seq bigint not null,
@@ -28,8 +28,12 @@ create table audit_intents (
   actors text[] not null,
   intent text not null,
   proposal text,
+  is_long boolean generated always as (last_seq - first_seq > 500) stored,
   primary key (intent, project)
 ) with (fillfactor = 90);
+create index audit_intents_in_order on audit_intents (project, first_seq);
+create index audit_intents_long on audit_intents (project, first_seq) where is_long;
+create index audit_intents_by_time on audit_intents (project, asked_at);
 create index audit_intents_by_proposal on audit_intents (proposal) where proposal is not null;
 
 -- Where an intent stands after an event of this type. Null if that does not move it.

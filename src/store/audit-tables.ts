@@ -14,6 +14,7 @@ export interface AuditTables {
     origin: string | null;
     action: string | null;
     actors: string[];
+    is_long: boolean;
   };
   audit_checks: { project: string; at: Date; actor: string; seq: number; fault: string | null };
 }

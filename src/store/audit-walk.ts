@@ -25,6 +25,9 @@ interface Stretch {
 const FIRST_STRETCH = 128;
 const LONGEST_STRETCH = 8192;
 
+/** The most by which `last_seq` exceeds `first_seq` in an intent that is not `is_long`. */
+const SHORT_SPAN = 500;
+
 /**
  * The `seq` of each event that matches, in stretches, up to where the log ended at the start. Each
  * kind of filter has its own way in, so none reads the events that lie between its matches.
@@ -78,30 +81,36 @@ async function byEvent(walk: Walk, { range, size }: { range: Range; size: number
   return { seqs, reached: seqs[size - 1] };
 }
 
-/**
- * Takes the next intents that match, and reads their events. No other intent has an event before
- * the place where the walk meets the last of them, so the stretch is whole up to there.
- */
+/** The stretch ends where the last of the next matching intents begins. */
 async function byIntent(
   { db, project, filter, order }: Walk,
   { range, size, intents }: { range: Range; size: number; intents: RawBuilder<SqlBool> },
 ): Promise<Stretch> {
-  const { low, high } = range;
-  const met = order === "asc" ? sql`greatest(first_seq, ${low})` : sql`least(last_seq, ${high})`;
-  const { rows: found } = await sql<{ intent: string; proposal: string | null; met: number }>`
-    select intent, proposal, ${met} as met from audit_intents
-    where ${intents} and first_seq <= ${high} and last_seq >= ${low}
-    order by met ${sql.raw(order)} limit ${size}
-  `.execute(db);
+  const matching = db
+    .selectFrom("audit_intents")
+    .select(["intent", "proposal", "first_seq"])
+    .where(intents);
+  const begun = await matching
+    .where("first_seq", ">=", range.low)
+    .where("first_seq", "<=", range.high)
+    .orderBy("first_seq", order)
+    .limit(size)
+    .execute();
+  const reached = begun[size - 1]?.first_seq;
+  const whole =
+    order === "asc"
+      ? { ...range, high: reached ?? range.high }
+      : { ...range, low: reached ?? range.low };
+
+  // Those that began before the stretch may have events in it too.
+  const underWay = matching.where("first_seq", "<", whole.low).where("last_seq", ">=", whole.low);
+  const earlier = await underWay
+    .where("first_seq", ">=", whole.low - SHORT_SPAN)
+    .union(underWay.where(sql<SqlBool>`is_long`))
+    .execute();
+  const found = [...begun, ...earlier];
   if (found.length === 0) return { seqs: [] };
 
-  const edge = found[size - 1]?.met;
-  const reached = edge === undefined ? undefined : edge + (order === "asc" ? -1 : 1);
-  // More intents are under way at the near end than were asked for.
-  if (reached !== undefined && (reached < low || reached > high)) {
-    return byIntent({ db, project, filter, order }, { range, size: size * 4, intents });
-  }
-  const whole = order === "asc" ? { low, high: reached ?? high } : { low: reached ?? low, high };
   const cards = [...new Set(found.flatMap(({ proposal }) => proposal ?? []))];
   // The offset keeps the outer conditions from luring the planner off the two indexes.
   const { rows } = await sql<{ seq: number }>`

@@ -27,16 +27,7 @@ const curve = line<{ x: number; y: number }>(
 
 /** The flow chart, with where each step stands if a run is given. */
 export function drawFlow(flow: Flow, standings: Map<Step, Standing> | undefined): Markup {
-  const graph = new Graph<GraphLabel, NodeLabel, EdgeLabel>({ multigraph: true });
-  graph.setGraph({ nodesep: 16, ranksep: 34, edgesep: 12, marginx: 12, marginy: 12 });
-  const box = { width: WIDTH, height: (standings ? 3 : 2) * LINE + PADDING + 4 };
-  for (const { id, step } of flow.nodes) graph.setNode(id, { ...(step ? box : TERMINAL) });
-  for (const [index, { from, to, label, returns }] of flow.edges.entries()) {
-    const size = label ? { width: 32, height: 14, labelpos: "c" as const } : {};
-    graph.setEdge(from, to, { ...size, weight: returns ? 1 : 4 }, String(index));
-  }
-  layout(graph);
-
+  const graph = layoutOf(flow, standings ? 3 : 2);
   const edges = flow.edges.map((edge, index) =>
     drawEdge(edge, graph.edge(edge.from, edge.to, String(index))),
   );
@@ -48,6 +39,32 @@ export function drawFlow(flow: Flow, standings: Map<Step, Standing> | undefined)
 <svg class="${width <= WIDEST_TO_FIT ? "fits" : "scrolls"}" viewBox="0 0 ${width} ${height}" width="${Math.ceil(width)}" height="${Math.ceil(height)}" role="img" aria-label="The workflow as a flow chart. Its steps follow as a list.">
 <marker id="arrow" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="6" markerHeight="6" orient="auto"><path d="M0 0L8 4L0 8Z"/></marker>
 ${edges}${nodes}</svg></div>`;
+}
+
+type Layout = Graph<GraphLabel, NodeLabel, EdgeLabel>;
+
+/** By shape. Laying out a hundred steps takes longer than all the rest of a page. */
+const layouts = new Map<string, Layout>();
+const MOST_LAYOUTS = 50;
+
+function layoutOf(flow: Flow, lines: number): Layout {
+  const shape = JSON.stringify([lines, flow.edges, flow.nodes.map(({ step }) => Boolean(step))]);
+  const known = layouts.get(shape);
+  if (known) return known;
+
+  const graph = new Graph<GraphLabel, NodeLabel, EdgeLabel>({ multigraph: true });
+  graph.setGraph({ nodesep: 16, ranksep: 34, edgesep: 12, marginx: 12, marginy: 12 });
+  const box = { width: WIDTH, height: lines * LINE + PADDING + 4 };
+  for (const { id, step } of flow.nodes) graph.setNode(id, { ...(step ? box : TERMINAL) });
+  for (const [index, { from, to, label, returns }] of flow.edges.entries()) {
+    const size = label ? { width: 32, height: 14, labelpos: "c" as const } : {};
+    graph.setEdge(from, to, { ...size, weight: returns ? 1 : 4 }, String(index));
+  }
+  layout(graph);
+
+  if (layouts.size >= MOST_LAYOUTS) layouts.clear();
+  layouts.set(shape, graph);
+  return graph;
 }
 
 function drawEdge({ label, returns }: FlowEdge, { points = [], x, y = 0 }: EdgeLabel): Markup {
