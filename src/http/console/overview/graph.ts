@@ -57,7 +57,8 @@ function layoutOf(flow: Flow, lines: number): Layout {
   const box = { width: WIDTH, height: lines * LINE + PADDING + 4 };
   for (const { id, step } of flow.nodes) graph.setNode(id, { ...(step ? box : TERMINAL) });
   for (const [index, { from, to, label, returns }] of flow.edges.entries()) {
-    const size = label ? { width: 32, height: 14, labelpos: "c" as const } : {};
+    // dagre makes room at the margin only for an edge that has a label's size.
+    const size = label || returns ? { width: 32, height: 14, labelpos: "c" as const } : {};
     graph.setEdge(from, to, { ...size, weight: returns ? 1 : 4 }, String(index));
   }
   layout(graph);
