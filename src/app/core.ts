@@ -14,7 +14,6 @@ import type { Services } from "../commands/command.ts";
 import { commandHandler } from "../commands/handler.ts";
 import { createShell, type Shell } from "../commands/shell.ts";
 import type { Config } from "../config/config.ts";
-import { createVault, folderSecret } from "../config/vault.ts";
 import type { Action } from "../domain/action.ts";
 import type { Engine } from "../engine/engine.ts";
 import { expiryHandler } from "../engine/expire.ts";
@@ -24,9 +23,11 @@ import { refreshHandler, wakeRefresh } from "../identity/refresh.ts";
 import type { Sso } from "../identity/sso.ts";
 import type { Handlers } from "../jobs/job.ts";
 import { startJobs } from "../jobs/jobs.ts";
+import { nextRetention, retentionHandler } from "../jobs/retention.ts";
 import { createMonitor, type ProcessMonitor } from "../monitor/monitor.ts";
 import { openDatabase, type Voice } from "./database.ts";
 import { dropInsOf } from "./drop-ins.ts";
+import { openVault } from "./keys.ts";
 import { connectingLate } from "./late-connect.ts";
 import { modelConnector } from "./models.ts";
 import { followConfig } from "./reload.ts";
@@ -63,9 +64,7 @@ export async function openCore(settings: Settings, options: CoreOptions): Promis
   teardown.add(() => store.close());
   teardown.add(monitor.open(store.db));
   const isEmbedded = store.backend.kind === "embedded";
-  const vault = createVault(
-    env.SAYSO_SECRET ?? (isEmbedded ? folderSecret(dataFolder) : undefined),
-  );
+  const vault = await openVault(settings, { store, log, teardown });
 
   let relist = () => {};
   const families = [automationFamily(() => engine)];
@@ -149,6 +148,7 @@ export async function openCore(settings: Settings, options: CoreOptions): Promis
     run: runHandler(engine),
     expire: expiryHandler(engine),
     refresh: refreshHandler(sso),
+    retention: retentionHandler(() => current.config.retention, now),
   };
   const project = (name: string) => engine.snapshot(name)?.project;
   for (const bot of bots) {
@@ -163,6 +163,7 @@ export async function openCore(settings: Settings, options: CoreOptions): Promis
     async serve() {
       await reloader.serve();
       await jobs.poll();
+      await jobs.transact((tx) => tx.handOn(nextRetention()));
       teardown.add(watchAudit(engine, services.projects));
       servedSso = sso;
       await wakeRefresh(sso);

@@ -8,7 +8,7 @@ const AFTER_FIRST_LINE = sql<string>`substr(entry->>'text', strpos(entry->>'text
 export interface PastConversation {
   id: string;
   channel: string;
-  /** When something last came in. */
+  /** When something was last said. */
   activeAt: Date;
   /** The start of its first message. */
   opening: string;
@@ -26,7 +26,7 @@ export async function listPastConversations(
 ): Promise<PastConversation[]> {
   const { rows } = await sql<PastConversation>`
     select id, place->>'channel' as channel, opening,
-      (select max(created_at) from inbox where conversation = conversations.id) as "activeAt"
+      (select max(created_at) from transcript where conversation = conversations.id) as "activeAt"
     from conversations, lateral (
       select left(${AFTER_FIRST_LINE}, 200) as opening from transcript
       where conversation = conversations.id and ${IS_MESSAGE}

@@ -1,4 +1,4 @@
-import { openDatabase } from "../app/database.ts";
+import { openVault } from "../app/keys.ts";
 import { colorsFor, inert } from "../bots/terminal/render.ts";
 import { type Config, dataFolderOf, loadConfig } from "../config/config.ts";
 import {
@@ -9,13 +9,13 @@ import {
   slackSettings,
   withDotEnv,
 } from "../config/env.ts";
-import { createLog } from "../config/log.ts";
 import { messageOf } from "../domain/errors.ts";
 import { type Finding, warning } from "../domain/finding.ts";
 import type { ChatPlatform } from "../domain/message.ts";
 import { urlOf } from "../http/server.ts";
 import { connectShell } from "../http/shell-socket.ts";
 import { checkIdentity } from "../identity/doctor.ts";
+import { doChore, openAlone } from "./chore.ts";
 import { checkConfig } from "./doctor-config.ts";
 import { checkModels } from "./doctor-models.ts";
 
@@ -61,8 +61,10 @@ async function checkDatabase(configFile: string, env: Env): Promise<Finding[]> {
   const subject = "Database";
   const dataFolder = dataFolderOf(configFile);
   if (env.DATABASE_URL || !(await connectShell(dataFolder))) {
-    const voice = { log: createLog("error", process.stderr), announce: console.error };
-    await (await openDatabase({ env, dataFolder }, voice)).close();
+    await doChore(async (chore) => {
+      const store = await openAlone({ env, dataFolder }, chore);
+      await openVault({ env, dataFolder }, { store, ...chore });
+    });
   }
   if (!env.DATABASE_URL) {
     const message = `The embedded database in ${dataFolder} works, but a power cut can lose its data.`;

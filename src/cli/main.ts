@@ -12,6 +12,7 @@ import { init } from "./init.ts";
 import { policyTest } from "./policy-test.ts";
 import { writeSample } from "./sample.ts";
 import { newAction, newAgent } from "./scaffold.ts";
+import { secretForget, secretRotate } from "./secret.ts";
 import { serve } from "./serve.ts";
 import { runChat, runCommand } from "./terminal.ts";
 import { workflowValidate } from "./workflow-validate.ts";
@@ -84,6 +85,22 @@ const PROGRAMS: Program[] = [
     takes: "FILE …",
     run: workflowValidate,
   },
+  {
+    name: "secret rotate",
+    description: "Re-encrypt everything with the new SAYSO_SECRET, or with a new generated one",
+    run: (config, args) => secretRotate(loadSettings(config), args),
+  },
+  {
+    name: "secret forget",
+    description: "Give up what was encrypted with a SAYSO_SECRET that is lost",
+    run: (config, args) => secretForget(loadSettings(config), args),
+  },
+  {
+    name: "db move",
+    description: "Move the embedded database to an empty Postgres",
+    takes: "--to URL",
+    run: async (config, args) => (await import("./db-move.ts")).dbMove(loadSettings(config), args),
+  },
 ];
 
 /** Returns the exit code. */
@@ -100,8 +117,9 @@ export async function main(argv: string[]): Promise<number> {
     [name, `${name} ${args.words[1]?.toLowerCase()}`].includes(candidate.name),
   );
   if (program) {
+    const isOneWord = program.name === name;
     const [, extra] = args.words;
-    if (extra && !program.takes)
+    if (isOneWord && extra && !program.takes)
       throw new SaysoError("bad_usage", `sayso ${name} does not take "${extra}".`);
     return program.run(config, args);
   }

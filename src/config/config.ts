@@ -1,6 +1,7 @@
 import { existsSync, statSync, unwatchFile, watchFile } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { messageOf, SaysoError } from "../domain/errors.ts";
+import type { Retention } from "../domain/retention.ts";
 import type { Secret } from "../domain/secrets.ts";
 import type { Variables } from "./env.ts";
 import type { IdentitySettings } from "./identity.ts";
@@ -19,6 +20,7 @@ export interface Config extends ModelSections {
   /** Changes whenever the file is saved. */
   stamp: string;
   identity: IdentitySettings;
+  retention: Retention;
   projects: ProjectSettings[];
   secrets: Secret[];
 }

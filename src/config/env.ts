@@ -8,6 +8,9 @@ import { readTextFile } from "./text-file.ts";
 export type Variables = Record<string, string | undefined>;
 
 const webUrl = z.url({ protocol: /^https?$/, error: "must be an http or https URL" });
+const secret = z
+  .string()
+  .min(32, "must be 32 characters or more, such as `openssl rand -hex 32` gives");
 const portError = "must be a number from 0 to 65535";
 const LOG_LEVELS = ["trace", "debug", "info", "warn", "error", "fatal", "silent"] as const;
 
@@ -24,10 +27,8 @@ const envSchema = z.object({
   DISCORD_API_URL: webUrl.optional(),
   OPENAI_API_KEY: z.string().optional(),
   OPENAI_BASE_URL: webUrl.optional(),
-  SAYSO_SECRET: z
-    .string()
-    .min(32, "must be 32 characters or more, such as `openssl rand -hex 32` gives")
-    .optional(),
+  SAYSO_SECRET: secret.optional(),
+  SAYSO_SECRET_PREVIOUS: secret.optional(),
   METRICS_TOKEN: z
     .string()
     .regex(

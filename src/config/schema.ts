@@ -10,6 +10,7 @@ import { checkDeclaredSql } from "./families/sql.ts";
 import { identityRules, identitySchema, roleRule } from "./identity.ts";
 import { modelSchema } from "./model.ts";
 import { policySchema, policyText } from "./policy.ts";
+import { retentionSchema } from "./retention.ts";
 import { account, audience, channel, oneOrMore, roleAssignments, timezone } from "./values.ts";
 import { mapping } from "./yaml.ts";
 
@@ -82,6 +83,7 @@ export function configSchema(base: string, text: string) {
   return mapping({
     model: modelSchema(text).prefault({}),
     identity: identitySchema.prefault({}),
+    retention: retentionSchema.prefault({}),
     projects: z.record(projectName, projectSchema(base, text)).transform((byName, context) => {
       const projects = Object.entries(byName).map(([name, project]) => ({ name, ...project }));
       checkChannels(projects, context);

@@ -6,6 +6,7 @@ import { VARIABLE } from "./yaml.ts";
 const OWN_SECRETS = [
   "DATABASE_URL",
   "SAYSO_SECRET",
+  "SAYSO_SECRET_PREVIOUS",
   "METRICS_TOKEN",
   "SLACK_BOT_TOKEN",
   "SLACK_APP_TOKEN",

@@ -1,48 +1,67 @@
 import { createCipheriv, createDecipheriv, hkdfSync, randomBytes } from "node:crypto";
-import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
 import { SaysoError } from "../domain/errors.ts";
+import { keyOf, sealedPrefix } from "../domain/sealed.ts";
 import type { Vault } from "../domain/vault.ts";
 
 const CIPHER = "aes-256-gcm";
 
-/** The key of an embedded database, made at its first start. Hold the folder's lock. */
-export function folderSecret(dataFolder: string): string {
-  const file = join(dataFolder, "secret");
-  if (!existsSync(file)) {
-    writeFileSync(`${file}.new`, randomBytes(32).toString("hex"), { mode: 0o600 });
-    renameSync(`${file}.new`, file);
-  }
-  return readFileSync(file, "utf8").trim();
+/** A vault that opens what any of its keys has sealed. */
+export interface Keyring extends Vault {
+  /** The ids of its keys, the newest first. */
+  readonly keys: string[];
+  /** From now on it seals with this one of them. At first it seals with the newest. */
+  sealWith(key: string): void;
 }
 
-/** Without a secret, everything works until something needs encrypting. */
-export function createVault(secret: string | undefined): Vault {
-  function key(): Buffer {
-    if (secret) return Buffer.from(hkdfSync("sha256", secret, "", "sayso at rest", 32));
+/** The newest secret comes first. Without any, everything works until something needs encrypting. */
+export function createVault(...secrets: (string | undefined)[]): Keyring {
+  const byId = new Map(secrets.flatMap((secret) => (secret ? [derive(secret)] : [])));
+  const keys = [...byId.keys()];
+  let sealing = keys[0] ?? "";
+
+  function find(id: string): Buffer {
+    const key = byId.get(id);
+    if (key) return key;
+    if (keys.length > 0) {
+      const problem = `A stored value was encrypted with another SAYSO_SECRET (key ${id}).`;
+      throw new SaysoError("bad_secret", `${problem} Set SAYSO_SECRET_PREVIOUS to that one.`);
+    }
     const fix = "Set it to the output of `openssl rand -hex 32`, the same for every process.";
     throw new SaysoError("bad_secret", `This needs SAYSO_SECRET, which is not set. ${fix}`);
   }
 
   return {
+    keys,
+    sealWith(key) {
+      sealing = key;
+    },
     seal(value) {
       const nonce = randomBytes(12);
-      const cipher = createCipheriv(CIPHER, key(), nonce);
+      const cipher = createCipheriv(CIPHER, find(sealing), nonce);
       const body = Buffer.concat([cipher.update(JSON.stringify(value)), cipher.final()]);
       const parts = [nonce, cipher.getAuthTag(), body].map((part) => part.toString("base64url"));
-      return ["v1", ...parts].join(".");
+      return sealedPrefix(sealing) + parts.join(".");
     },
     open(sealed) {
-      const parts = sealed.split(".").slice(1);
+      const id = keyOf(sealed);
+      const parts = sealed.split(".").slice(2);
       const [nonce, tag, body] = parts.map((part) => Buffer.from(part, "base64url"));
-      if (!nonce || !tag || !body) throw new Error("This is not a sealed value.");
-      const decipher = createDecipheriv(CIPHER, key(), nonce).setAuthTag(tag);
+      if (!id || !nonce || !tag || !body) throw new Error("This is not a sealed value.");
+      const key = find(id);
       try {
+        const decipher = createDecipheriv(CIPHER, key, nonce, { authTagLength: 16 });
+        decipher.setAuthTag(tag);
         return JSON.parse(Buffer.concat([decipher.update(body), decipher.final()]).toString());
       } catch (cause) {
-        const message = "A stored value cannot be decrypted, so SAYSO_SECRET has changed since.";
+        const message = "A stored value cannot be decrypted: it was changed after it was sealed.";
         throw new SaysoError("bad_secret", message, { cause });
       }
     },
   };
+}
+
+function derive(secret: string): [id: string, key: Buffer] {
+  const bytes = (purpose: string, length: number) =>
+    Buffer.from(hkdfSync("sha256", secret, "", purpose, length));
+  return [bytes("sayso key id", 6).toString("hex"), bytes("sayso at rest", 32)];
 }

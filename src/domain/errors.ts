@@ -6,7 +6,9 @@ export type ErrorCode =
   | "bot_unreachable"
   | "database_unreachable"
   | "database_locked"
+  | "database_moved"
   | "database_too_new"
+  | "move_failed"
   | "interrupted"
   | "port_unavailable"
   | "bad_secret";

@@ -128,8 +128,10 @@ async function renew(sso: Sso, provider: Provider, due: Due): Promise<string | u
 function ifStillHeld(sso: Sso, { account, token }: Due, change: (tx: Tx) => Promise<void>) {
   return sso.transact(async (tx) => {
     await lockLinks(tx.db);
-    const login = tx.db.selectFrom("logins").select("account").where("account", "=", account);
-    if (await login.where("refresh_token", "=", token).executeTakeFirst()) await change(tx);
+    const login = tx.db.selectFrom("logins").select("refresh_token").where("account", "=", account);
+    const held = (await login.executeTakeFirst())?.refresh_token;
+    // A rotation of the secret may have sealed the same token anew.
+    if (held && sso.vault.open(held) === sso.vault.open(token)) await change(tx);
   });
 }
 

@@ -10,6 +10,7 @@ export const QUEUES = [
   "webhook",
   "forward",
   "refresh",
+  "retention",
   "deliver-slack",
   "deliver-discord",
 ] as const;

@@ -6,6 +6,7 @@ import { tryLock } from "fs-native-extensions";
 import { PGliteDialect } from "kysely";
 import { SaysoError } from "../domain/errors.ts";
 import type { Log } from "../domain/log.ts";
+import { refuseIfMoved } from "./moved.ts";
 import type { Connection } from "./store.ts";
 
 const VACUUM_EVERY_MS = 10 * 60 * 1000;
@@ -17,6 +18,7 @@ export async function connectEmbedded(
 ): Promise<Connection> {
   const lock = lockFolder(dataFolder);
   try {
+    refuseIfMoved(dataFolder);
     const folder = join(dataFolder, "db");
     if (!existsSync(folder)) {
       announce("Creating the embedded database. This takes a few seconds, once.");

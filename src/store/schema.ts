@@ -27,6 +27,7 @@ import type { IdentityTables } from "./identity-tables.ts";
 import type { MonitoringTables } from "./monitoring-tables.ts";
 import type { PolicyTables } from "./policy-tables.ts";
 import type { StateTables } from "./state-tables.ts";
+import type { UpkeepTables } from "./upkeep-tables.ts";
 import type { WebhookTables } from "./webhook-tables.ts";
 import type { WorkflowTables } from "./workflow-tables.ts";
 
@@ -43,6 +44,7 @@ export interface Schema
     MonitoringTables,
     PolicyTables,
     StateTables,
+    UpkeepTables,
     WebhookTables,
     WorkflowTables {
   persons: { id: string; created_at: Generated<Date> };
@@ -82,7 +84,12 @@ export interface Schema
     created_at: Generated<Date>;
     handled_at: Date | null;
   };
-  transcript: { conversation: string; id: Generated<number>; entry: Document<TranscriptEntry> };
+  transcript: {
+    conversation: string;
+    id: Generated<number>;
+    entry: Document<TranscriptEntry>;
+    created_at: Generated<Date>;
+  };
   proposals: {
     id: string;
     project: string;

@@ -1,10 +1,10 @@
+import { DELIVERY_MEMORY_MS } from "../../domain/retention.ts";
 import type { Db } from "../../store/schema.ts";
 import type { Sameness } from "./schemes.ts";
 
 export const PER_MINUTE = 300;
 export const MOST_WAITING = 1000;
 export const MOST_WITH_CONTENT = 25;
-const KEPT_MS = 90 * 24 * 60 * 60 * 1000;
 const MINUTE_MS = 60_000;
 
 export function deliveriesOf(db: Db, hook: string) {
@@ -19,7 +19,7 @@ export function before(now: Date, milliseconds: number): Date {
 export async function findRepeated(
   db: Db,
   hook: string,
-  { fingerprint, withinMs = KEPT_MS, now }: Sameness & { now: Date },
+  { fingerprint, withinMs = DELIVERY_MEMORY_MS, now }: Sameness & { now: Date },
 ): Promise<string | undefined> {
   const earlier = await deliveriesOf(db, hook)
     .select("id")
@@ -62,7 +62,7 @@ export async function prune(db: Db, hook: string, now: Date): Promise<void> {
   await db
     .deleteFrom("deliveries")
     .where("webhook", "=", hook)
-    .where("received_at", "<=", before(now, KEPT_MS))
+    .where("received_at", "<=", before(now, DELIVERY_MEMORY_MS))
     .execute();
   const older = deliveriesOf(db, hook)
     .select("id")

@@ -1,0 +1,126 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { Kysely } from "kysely";
+import { keyringOf } from "../app/keys.ts";
+import type { Settings } from "../app/settings.ts";
+import { secretFile } from "../config/folder-secrets.ts";
+import { codeOf, messageOf, SaysoError } from "../domain/errors.ts";
+import { countOf } from "../domain/text.ts";
+import { startBoss } from "../jobs/boss.ts";
+import { bossSchema } from "../jobs/boss-schema.ts";
+import { keysBeyond } from "../store/keys.ts";
+import { type Moved, moveInto, requireEmpty } from "../store/move.ts";
+import { markMoved, movedFile, refuseIfMoved } from "../store/moved.ts";
+import { connectPostgres } from "../store/postgres.ts";
+import type { Db, Schema } from "../store/schema.ts";
+import { countSealed, describeTally } from "../store/sealed.ts";
+import type { Store } from "../store/store.ts";
+import type { Arguments } from "./arguments.ts";
+import { type Chore, doChore, openAlone } from "./chore.ts";
+
+/** `sayso db move --to URL`. */
+export async function dbMove(settings: Settings, { words, json }: Arguments): Promise<number> {
+  const url = readTarget(words.slice(2));
+  const moved = await moveDatabase(settings, url);
+  console.log(json ? JSON.stringify(moved) : describeMove(settings, url, moved));
+  return 0;
+}
+
+/** No message repeats the words, which may hold a password. */
+function readTarget(words: string[]): string {
+  const [option, url = "", ...rest] = words.flatMap((word) => word.split(/(?<=^--to)=/));
+  const isPostgres = /^postgres(ql)?:\/\//.test(url) && URL.canParse(url);
+  if (option === "--to" && isPostgres && rest.length === 0) return url;
+  const usage = "Usage: sayso db move --to postgres://USER:PASSWORD@HOST/DATABASE";
+  const hint = 'Percent-encode any "#", "/" or "?" in the password, or give it in PGPASSWORD.';
+  throw new SaysoError("bad_usage", `${usage}\n${hint}`);
+}
+
+function withoutPassword(url: string): string {
+  const shown = new URL(url);
+  if (shown.password) shown.password = "PASSWORD";
+  for (const name of [...shown.searchParams.keys()]) {
+    if (/password/i.test(name)) shown.searchParams.set(name, "PASSWORD");
+  }
+  return shown.href;
+}
+
+export function moveDatabase(settings: Settings, url: string): Promise<Moved> {
+  const { dataFolder } = settings;
+  const where = withoutPassword(url);
+  return doChore(async (chore) => {
+    refuseIfMoved(dataFolder);
+    try {
+      if (!existsSync(join(dataFolder, "db")))
+        throw new Error(`there is no embedded database in ${dataFolder}. Just set DATABASE_URL`);
+      const target = await connectTarget(url, chore);
+      await requireEmpty(target);
+      const store = await openSource(settings, chore);
+      const contents = { bossSchema: bossSchema(), actor: chore.actor };
+      return await target.transaction().execute(async (into) => {
+        const moved = await store.transaction((source) =>
+          moveInto({ source, target: into }, contents),
+        );
+        // Before the commit, so that no crash leaves two databases that can be served.
+        markMoved(dataFolder, where);
+        return moved;
+      });
+    } catch (cause) {
+      if (codeOf(cause) === "database_locked" || codeOf(cause) === "database_moved") throw cause;
+      const state = existsSync(movedFile(dataFolder))
+        ? `It may have committed. If that database is still empty, delete ${movedFile(dataFolder)} and move again.`
+        : "Nothing was changed.";
+      const message = `Cannot move to ${where}: ${messageOf(cause)}. ${state}`;
+      throw new SaysoError("move_failed", message, { cause });
+    }
+  });
+}
+
+async function connectTarget(url: string, { log, teardown }: Chore): Promise<Db> {
+  const { dialect } = await connectPostgres(url, log).catch((error) => {
+    // Its own message is about DATABASE_URL.
+    throw error instanceof SaysoError ? error.cause : error;
+  });
+  const target = new Kysely<Schema>({ dialect });
+  teardown.add(() => target.destroy());
+  return target;
+}
+
+async function openSource(settings: Settings, chore: Chore): Promise<Store> {
+  const env = { ...settings.env, DATABASE_URL: undefined };
+  const store = await openAlone({ ...settings, env }, chore);
+  const [newest = ""] = keyringOf(settings, store).keys;
+  const found = await countSealed(store.db, await keysBeyond(store.db, [newest]));
+  if (Object.keys(found).length > 0) {
+    const problem = `an earlier secret than the present one still encrypts ${describeTally(found)}`;
+    throw new Error(`${problem}. With DATABASE_URL unset, run \`sayso secret rotate\` first`);
+  }
+  // A process that was killed leaves these behind, and they mean nothing to another database.
+  await store.db.deleteFrom("leases").execute();
+  await store.db.deleteFrom("key_holders").execute();
+  // Starting brings pg-boss's tables up to date. With no worker, it runs no job.
+  await (await startBoss(store.backend, chore.log)).stop();
+  return store;
+}
+
+function describeMove({ env, dataFolder }: Settings, url: string, { rows, heads }: Moved): string {
+  const where = withoutPassword(url);
+  const password = where.includes("PASSWORD") ? ", with the password filled in" : "";
+  const secret = env.SAYSO_SECRET
+    ? "Keep SAYSO_SECRET as it is."
+    : `Set SAYSO_SECRET to the text in ${secretFile(dataFolder)}`;
+  return [
+    `Moved ${countOf(rows, "row")} to ${where}, and checked each table against its original.`,
+    ...heads.map(
+      ({ project, seq, hash }) =>
+        `The audit chain of ${project} is intact, with the same head: event ${seq}, ${hash}.`,
+    ),
+    "",
+    "Next, in .env or the environment of every Sayso process:",
+    `  1. Set DATABASE_URL=${where}${password}`,
+    `  2. ${secret}`,
+    "  3. Run `sayso start`.",
+    "",
+    `Sayso will no longer open the embedded database. Delete ${join(dataFolder, "db")} once Postgres is backed up.`,
+  ].join("\n");
+}

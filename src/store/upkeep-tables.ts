@@ -1,0 +1,4 @@
+export interface UpkeepTables {
+  sealing_keys: { id: string };
+  key_holders: { id: string; name: string; seals: string; opens: string[]; seen_at: Date };
+}
