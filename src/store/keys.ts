@@ -40,13 +40,9 @@ export async function forgetKeys(db: Db, keys: string[]): Promise<void> {
 export async function requireKeys(db: Db, held: string[]): Promise<void> {
   const missing = await keysBeyond(db, held);
   if (missing.length === 0) return;
-  const found = await countSealed(db, missing);
-  const sealer = (await liveHolders(db)).find(({ seals }) => missing.includes(seals));
-  if (!sealer && Object.keys(found).length === 0) return forgetKeys(db, missing);
+  const cause = await whyNeeded(db, missing);
+  if (!cause) return forgetKeys(db, missing);
 
-  const cause = sealer
-    ? `the Sayso that runs as ${sealer.name} encrypts with key ${sealer.seals}`
-    : `it holds ${describeTally(found)} encrypted with key ${missing.join(" or ")}`;
   const given = held.length > 0 ? `SAYSO_SECRET (key ${held[0]}) is not` : "Sayso was not given";
   throw new SaysoError(
     "bad_secret",
@@ -54,6 +50,17 @@ export async function requireKeys(db: Db, held: string[]): Promise<void> {
       "To change to a new one, keep the old one in SAYSO_SECRET_PREVIOUS and run " +
       "`sayso secret rotate`. If it is lost for good, run `sayso secret forget`.",
   );
+}
+
+async function whyNeeded(db: Db, keys: string[]): Promise<string | undefined> {
+  const sealer = (await liveHolders(db)).find(({ seals }) => keys.includes(seals));
+  if (sealer) return `the Sayso that runs as ${sealer.name} encrypts with key ${sealer.seals}`;
+  for (const key of keys) {
+    const found = await countSealed(db, [key]);
+    if (Object.keys(found).length > 0)
+      return `it holds ${describeTally(found)} encrypted with key ${key}`;
+  }
+  return undefined;
 }
 
 /**
