@@ -12,7 +12,7 @@ import type { Tx } from "../jobs/job.ts";
 import { destination, reply } from "./ending.ts";
 import { isCollected } from "./errand.ts";
 import { answerHandoff, handOff, handoffOf, type Switch, switchIn } from "./handoff.ts";
-import { plannedResult, postPlanned } from "./plan.ts";
+import { plannedIn, plannedResult, postPlanned } from "./plan.ts";
 import { answerSearch, isSearch, type Toolbox } from "./toolbox.ts";
 import { callOf, resultOf } from "./tools.ts";
 import { addEntries, saveTranscript } from "./transcript.ts";
@@ -67,19 +67,18 @@ export async function makeCalls(
       },
       calls: asked.map(({ call }) => call),
       reason: reasons.join(" ") || entry.text.trim() || undefined,
-      planned: turn.planned,
+      planned: turn.progress.planned,
       stop: turn.stop.signal,
     },
     turn.lease.signal,
   );
   const response = { entry, toolbox, calls, prepared, handoff };
-  if (prepared.proposed && !turn.planned) return propose(turn, response);
+  if (prepared.proposed && !turn.isPlan) return propose(turn, response);
 
   await turn.lease.transact(async (tx) => {
     await postPlanned(tx, destination(turn), prepared);
     await goOn(tx, turn, response, "this is only a plan");
   });
-  turn.planned?.push(...(prepared.proposed?.steps ?? []));
   return false;
 }
 
@@ -106,10 +105,11 @@ async function propose(turn: Turn, response: Response): Promise<boolean> {
 
 /** Commits a response that proposes nothing, for this reason if it holds changes. */
 async function goOn(tx: Tx, turn: Turn, response: Response, because: string): Promise<void> {
-  const { progress, row, planned } = turn;
+  const { progress, row, isPlan } = turn;
   const prepared = withhold(response.prepared, because);
   await submit(turn.engine, tx, prepared);
-  await record(tx, turn, planned ? response : { ...response, prepared });
+  await record(tx, turn, isPlan ? response : { ...response, prepared });
+  if (isPlan) progress.planned = [...(progress.planned ?? []), ...plannedIn(response.prepared)];
   progress.unchanged = whyUnchanged(prepared) ?? progress.unchanged;
   if (prepared.intents.some((intent) => "malformed" in intent)) progress.corrections += 1;
   await saveProgress(tx.db, row.id, progress);
@@ -122,7 +122,7 @@ async function record(tx: Tx, turn: Turn, response: Response, submitted?: Submit
     if (handoff && handoffOf(toolbox.agent, call)) return answerHandoff(handoff, call);
     const intent = prepared.intents[calls.indexOf(call)];
     if (!intent) return answerSearch(toolbox, call);
-    const isPlanned = turn.planned && intent.status === "waiting";
+    const isPlanned = turn.isPlan && intent.status === "waiting";
     const text = isPlanned ? plannedResult(intent) : resultOf(intent, submitted);
     return { role: "tool", callId: call.id, text };
   });

@@ -1,9 +1,9 @@
 import { agentOfConversation, assignAgent } from "../chat/conversations.ts";
-import { type AgentDefinition, DEFAULT_AGENT, findAgent } from "../domain/agent.ts";
+import { type AgentDefinition, DEFAULT_AGENT, entranceOf, findAgent } from "../domain/agent.ts";
 import { noteForLog } from "../domain/log.ts";
 import type { Snapshot } from "../domain/runner.ts";
+import { accessOf, describeRuling, logRuling, recordRuling } from "../engine/agent-access.ts";
 import { tokenOf, whyTokenVoid } from "../identity/tokens.ts";
-import { accessOf, describeRuling, logRuling, recordRuling } from "./access.ts";
 import { claimantsOf } from "./definitions/channels.ts";
 import { type Stop, stops } from "./stops.ts";
 import type { Turn } from "./turn.ts";
@@ -35,13 +35,10 @@ export async function followHandoff(
   { from, to }: { from: AgentDefinition; to: string },
 ): Promise<AgentDefinition | Stop> {
   const next = findAgent(snapshot.agents, to);
-  if (!next || entranceOf(next) !== entranceOf(from)) return admitTo(turn, snapshot, { name: to });
+  if (!next || entranceOf(to) !== entranceOf(from.name))
+    return admitTo(turn, snapshot, { name: to });
   noteForLog({ agent: to });
   return next;
-}
-
-function entranceOf({ innerTo, name }: AgentDefinition): string {
-  return innerTo ?? name;
 }
 
 async function admitTo(
@@ -52,7 +49,7 @@ async function admitTo(
   const { engine, conversation, requester } = turn;
   noteForLog({ agent: name, stage: "access" });
   const agent = findAgent(snapshot.agents, name);
-  const entrance = agent && findAgent(snapshot.agents, entranceOf(agent));
+  const entrance = agent && findAgent(snapshot.agents, entranceOf(name));
   if (!agent || !entrance) return stops.noAgent(name);
 
   const origin = conversation.errand?.origin;

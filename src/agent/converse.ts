@@ -84,7 +84,8 @@ async function actAs(
 
     noteForLog({ stage: "model" });
     feedback.step("Thinking");
-    const request = { system, tools: toolsOf(toolbox, transcript.entries), signal, onText };
+    const tools = toolsOf(toolbox, transcript.entries);
+    const request = { system, tools, tuning: agent.tuning, signal, onText };
     const result = await respond(turn, { model, meter, request });
     progress.steps += 1;
     engine.log.info(

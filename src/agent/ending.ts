@@ -1,4 +1,4 @@
-import { markHandled } from "../chat/inbox.ts";
+import { markHandled, saveProgress } from "../chat/inbox.ts";
 import { type Destination, post, postNotice } from "../chat/outbox.ts";
 import type { ErrandResult } from "../domain/inbox.ts";
 import type { Notice } from "../domain/notice.ts";
@@ -26,7 +26,10 @@ export async function end(turn: Turn, { reply: text, stop }: { reply?: string; s
     const result = errand && resultOf(turn, stop);
     if (errand && result) await endErrand(tx, { id, errand }, withAnswer(turn, result, text));
     // An errand's run says itself why it stopped, once it has given up.
-    else if (stop || turn.planned) await postNotice(tx, destination(turn), lastWord(turn, stop));
+    else if (stop || turn.isPlan) await postNotice(tx, destination(turn), lastWord(turn, stop));
+    // The row is kept, and a plan's previews can be megabytes long.
+    if (progress.planned)
+      await saveProgress(tx.db, turn.row.id, { ...progress, planned: undefined });
     await markHandled(tx.db, turn.row.id);
     await audit(tx.db, {
       project: conversation.project,
@@ -47,9 +50,9 @@ export async function end(turn: Turn, { reply: text, stop }: { reply?: string; s
   log.info({ stopped: stop !== undefined }, "ended a turn");
 }
 
-function lastWord({ planned }: Turn, stop: Stop | undefined): Notice {
+function lastWord({ isPlan }: Turn, stop: Stop | undefined): Notice {
   const why = stop?.notice ?? [];
-  return planned ? [...(stop?.afterPlan ?? why), ONLY_A_PLAN] : why;
+  return isPlan ? [...(stop?.afterPlan ?? why), ONLY_A_PLAN] : why;
 }
 
 /** Posts the model's words in place of their draft, unless they mean that it has nothing to say. */

@@ -40,7 +40,7 @@ export async function handOff(db: Db, turn: Turn, { from, to }: Switch): Promise
   progress.agent = to;
   progress.handoffs = (progress.handoffs ?? 0) + 1;
   // A plan changes nothing, and the turn after an old card must not undo a later `ask`.
-  if (!turn.planned) await assignAgent(db, conversation.id, { agent: to, insteadOf: from });
+  if (!turn.isPlan) await assignAgent(db, conversation.id, { agent: to, insteadOf: from });
   await audit(db, {
     project: conversation.project,
     type: "agent.handoff",

@@ -1,3 +1,4 @@
+import { entranceOf } from "../domain/agent.ts";
 import { NO_CHANGES } from "../domain/facts.ts";
 import type { Origin } from "../domain/intent.ts";
 import { safeJsonText } from "../domain/json.ts";
@@ -33,7 +34,7 @@ export async function knowledgeFor(
   const asked = {
     requester,
     origin: origin.kind,
-    agent: origin.agent ?? "",
+    agent: entranceOf(origin.agent ?? ""),
     now: now().toISOString(),
   } as const;
   const mayRead = () =>

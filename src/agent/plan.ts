@@ -1,4 +1,5 @@
 import { type Destination, post, postNotice } from "../chat/outbox.ts";
+import type { PlannedStep } from "../domain/intent.ts";
 import { safeJsonText } from "../domain/json.ts";
 import type { Line, Notice } from "../domain/notice.ts";
 import { oneLine } from "../domain/text.ts";
@@ -36,6 +37,12 @@ export async function postPlanned(tx: Tx, to: Destination, prepared: Prepared): 
   if (!shown.attached || hasRoom) return;
   const file = { name: `sayso-plan-${steps[0]?.id}.diff`, text: `${shown.whole}\n` };
   await post(tx, to, { kind: "file", file });
+}
+
+export function plannedIn({ proposed }: Prepared): PlannedStep[] {
+  return (proposed?.steps ?? []).map(({ id, action, risk, cost, decision, preview }) => {
+    return { id, action, risk, cost, decision, preview };
+  });
 }
 
 export function plannedResult({ summary, diff, decision }: Step): string {

@@ -9,7 +9,6 @@ import { noteForLog } from "../domain/log.ts";
 import { type Actor, actingThrough } from "../domain/role.ts";
 import type { Snapshot } from "../domain/runner.ts";
 import type { Engine } from "../engine/engine.ts";
-import type { Step } from "../engine/judge.ts";
 import { loadActor } from "../identity/actors.ts";
 import type { Handler, Lease } from "../jobs/job.ts";
 import { chooseAgent } from "./choose.ts";
@@ -40,8 +39,8 @@ export interface Turn {
   feedback: Feedback;
   transcript: Transcript;
   progress: TurnProgress;
-  /** Set on a turn that only plans: the changes that it has previewed. */
-  planned?: Step[];
+  /** Its changes are previewed and never proposed. */
+  isPlan: boolean;
   stop: StopSwitch;
   /** Aborts when the turn is told to stop, and when the lease's signal does. */
   signal: AbortSignal;
@@ -84,7 +83,7 @@ async function attend(agent: Agent, watch: WatchTurn, given: Given): Promise<voi
       requester: actingThrough(person, conversation.errand?.origin ?? {}),
       transcript: await loadTranscript(engine.store.db, conversation.id),
       progress: row.progress ?? { steps: item.kind === "outcome" ? item.steps : 0, corrections: 0 },
-      planned: item.kind === "message" && item.plan ? [] : undefined,
+      isPlan: item.kind === "message" && item.plan === true,
     };
     const model = ({ model: name }: AgentDefinition) => agent.model(conversation.project, name);
     await takeTurn(turn, snapshot, model);

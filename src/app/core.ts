@@ -1,6 +1,5 @@
 import { createCatalog } from "../actions/catalog.ts";
-import { channelClashes } from "../agent/definitions/channels.ts";
-import { unknownLoans } from "../agent/sdk/unknown-loans.ts";
+import { agentFaults } from "../agent/definitions/faults.ts";
 import { type Agent, turnHandler } from "../agent/turn.ts";
 import { automationFamily } from "../automation/family.ts";
 import { taskHandler } from "../automation/runs/handler.ts";
@@ -68,7 +67,7 @@ export async function openCore(settings: Settings, options: CoreOptions): Promis
 
   let relist = () => {};
   const families = [automationFamily(() => engine)];
-  const dropIns = dropInsOf(settings, { log, changed: () => relist() });
+  const dropIns = dropInsOf(settings, { log, hide: monitor.hide, changed: () => relist() });
   const catalog = createCatalog({
     vault,
     log,
@@ -112,11 +111,7 @@ export async function openCore(settings: Settings, options: CoreOptions): Promis
     variables,
     bots,
     projects: () => current.config.projects,
-    loadErrors: () => [
-      ...dropIns.errors(),
-      ...channelClashes(current.snapshots.values()),
-      ...unknownLoans(current.snapshots.values()),
-    ],
+    loadErrors: () => [...dropIns.errors(), ...agentFaults([...current.snapshots.values()])],
     reloadDropIns: dropIns.reload,
     modelName: (project) => current.models.nameFor(project),
   };

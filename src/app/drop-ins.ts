@@ -3,6 +3,7 @@ import { actionReader } from "../actions/drop-ins/action-reader.ts";
 import { createDropIns, type DropIns } from "../actions/drop-ins/loader.ts";
 import type { Supplies } from "../actions/drop-ins/packages.ts";
 import { markdownAgentReader } from "../agent/definitions/markdown.ts";
+import { keepExitHandlersOff } from "../agent/sdk/exit-handlers.ts";
 import { sdkReader } from "../agent/sdk/reader.ts";
 import type { Config } from "../config/config.ts";
 import type { Variables } from "../config/env.ts";
@@ -25,25 +26,37 @@ const SUPPLIES: Supplies = {
 const SECRET_NAME = /(^|_)(\w*TOKEN|SECRET|(API)?KEY|PASS(WORD|WD)?|CREDENTIALS?|DSN)(_|$)/i;
 const OWN_VARIABLE = /^(SAYSO_|SLACK_|DISCORD_|OPENAI_|(DATABASE_URL|PUBLIC_URL|HOST|PORT)$)/;
 
+interface Listeners {
+  log: Log;
+  /** Hears of the secrets that the code in force names. */
+  hide?(secrets: Secret[]): void;
+  changed?(): void;
+}
+
 /** The drop-ins beside this `sayso.yaml`. None is loaded before the first `reload`. */
 export function dropInsOf(
   { config, variables }: { config: Config; variables: Variables },
-  { log, changed }: { log: Log; changed?(): void },
+  { log, hide, changed }: Listeners,
 ): DropIns {
   const given = Object.entries(variables).map(([name, value = ""]): Secret => ({ name, value }));
   const secrets = given.flatMap((one) => (SECRET_NAME.test(one.name) ? [one] : passwordOf(one)));
-  return createDropIns({
+  const dropIns = createDropIns({
     folder: dirname(config.file),
     readers: READERS,
     supplies: SUPPLIES,
     secrets: [...config.secrets, ...secrets],
     log,
-    changed,
-    // Their code, and the packages that it uses, look in `process.env` for what `.env` sets.
+    changed() {
+      hide?.(dropIns.secrets());
+      changed?.();
+    },
     beforeCode() {
+      keepExitHandlersOff();
+      // Their code, and the packages that it uses, look in `process.env` for what `.env` sets.
       for (const { name, value } of given) {
         if (value && !OWN_VARIABLE.test(name)) process.env[name] ??= value;
       }
     },
   });
+  return dropIns;
 }

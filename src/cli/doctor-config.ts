@@ -1,6 +1,6 @@
 import { createCatalog } from "../actions/catalog.ts";
 import type { DropIns } from "../actions/drop-ins/loader.ts";
-import { channelClashes } from "../agent/definitions/channels.ts";
+import { agentFaults } from "../agent/definitions/faults.ts";
 import { dropInsOf } from "../app/drop-ins.ts";
 import type { Settings } from "../app/settings.ts";
 import { automationFamily } from "../automation/family.ts";
@@ -44,7 +44,7 @@ export async function checkConfig(settings: Omit<Settings, "dataFolder">): Promi
 
 function checkDropIns(dropIns: DropIns, snapshots: Snapshot[]): Finding[] {
   const subject = "Drop-ins";
-  const errors = [...dropIns.errors(), ...channelClashes(snapshots)];
+  const errors = [...dropIns.errors(), ...agentFaults(snapshots)];
   const problems = errors.map(({ file, line, message, fix }): Finding => {
     return { level: "problem", subject, message: `${file}:${line}: ${message}`, fix };
   });

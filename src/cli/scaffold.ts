@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { EXTENSIONS } from "../actions/drop-ins/sources.ts";
 import { ACTION_NAME } from "../domain/action.ts";
-import { DEFAULT_AGENT } from "../domain/agent.ts";
+import { DEFAULT_AGENT, isAgentName } from "../domain/agent.ts";
 import { SaysoError } from "../domain/errors.ts";
 import { toolName } from "../domain/runner.ts";
 import type { Arguments } from "./arguments.ts";
@@ -34,8 +34,8 @@ export async function newAction(configFile: string, args: Arguments): Promise<nu
 /** `sayso new agent NAME` */
 export async function newAgent(configFile: string, args: Arguments): Promise<number> {
   const name = nameIn(configFile, args);
-  if (!AGENT_NAME.test(name) || name.length > LONGEST_NAME || name === DEFAULT_AGENT) {
-    const rule = `small letters, digits and "-", other than "${DEFAULT_AGENT}"`;
+  if (!AGENT_NAME.test(name) || !isAgentName(name) || name === DEFAULT_AGENT) {
+    const rule = `each part up to 40 small letters, digits and "-", other than "${DEFAULT_AGENT}"`;
     throw badName(name, `triage or support/triage: ${rule}`);
   }
   const base = join(dirname(configFile), "agents", name, "agent");

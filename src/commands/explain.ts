@@ -1,4 +1,3 @@
-import { accessOf } from "../agent/access.ts";
 import { agentCalled } from "../agent/definitions/find.ts";
 import { describeReasons, type Effect } from "../domain/decision.ts";
 import type { Origin } from "../domain/intent.ts";
@@ -7,6 +6,7 @@ import type { Notice } from "../domain/notice.ts";
 import { type Actor, actingThrough, describeAssignment, projectRole } from "../domain/role.ts";
 import type { Snapshot } from "../domain/runner.ts";
 import { oneLine, prefixOf, revealInvisible } from "../domain/text.ts";
+import { accessOf } from "../engine/agent-access.ts";
 import { type Explanation, explain as explainCall } from "../engine/explain.ts";
 import { needLines, who } from "../engine/needs.ts";
 import { showSteps } from "../engine/shown.ts";

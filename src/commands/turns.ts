@@ -1,10 +1,10 @@
-import { accessOf, describeRuling, recordRuling } from "../agent/access.ts";
 import { assignAgent, openConversation } from "../chat/conversations.ts";
 import { enqueue } from "../chat/inbox.ts";
 import { stopTurns } from "../chat/stopping.ts";
 import { newId } from "../domain/ids.ts";
 import type { IncomingMessage } from "../domain/message.ts";
 import { atLeast, projectRole } from "../domain/role.ts";
+import { accessOf, describeRuling, recordRuling } from "../engine/agent-access.ts";
 import { whyHalted } from "../engine/halt.ts";
 import type { Tx } from "../jobs/job.ts";
 import { requireAgent } from "./agents/find.ts";

@@ -27,6 +27,19 @@ export interface AgentSettings {
   channels?: string[];
 }
 
+/** What an agent asks of its own model. */
+export interface Tuning {
+  temperature?: number;
+  topP?: number;
+  frequencyPenalty?: number;
+  presencePenalty?: number;
+  parallelToolCalls?: boolean;
+  /** It can only lower the project's. */
+  maxTokens?: number;
+  reasoningEffort?: string;
+  verbosity?: string;
+}
+
 /** An agent as Sayso's own loop runs it, whichever kind of file defined it. */
 export interface AgentDefinition extends AgentSettings {
   /** Its folder under `agents/`: `NAME` or `NAMESPACE/NAME`. An inner one adds `:` and its own. */
@@ -36,6 +49,7 @@ export interface AgentDefinition extends AgentSettings {
   instructions(context: Omit<ActionContext, "origin">): Promise<string>;
   /** A model on the project's server, in place of the project's own. */
   model?: string;
+  tuning?: Tuning;
   /** Names or globs of the only actions that it may call. Without this, all of the project's. */
   actions?: string[];
   /** By action, what this agent's model calls it, where that is not the usual name. */
@@ -74,6 +88,11 @@ export function findAgent(
   name: string,
 ): AgentDefinition | undefined {
   return [SAYSO, ...agents].find((agent) => agent.name === name);
+}
+
+/** The agent that people ask for: this one, or the one whose handoffs lead to it. */
+export function entranceOf(name: string): string {
+  return name.replace(/:.*/, "");
 }
 
 /** Those that people can ask for by name, Sayso's own first. */

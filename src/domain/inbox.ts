@@ -1,5 +1,5 @@
 import type { Call } from "./action.ts";
-import type { Origin, Outcome } from "./intent.ts";
+import type { Origin, Outcome, PlannedStep } from "./intent.ts";
 import type { JsonObject } from "./json.ts";
 import type { IncomingMessage } from "./message.ts";
 import type { Notice } from "./notice.ts";
@@ -42,6 +42,8 @@ export interface TurnProgress {
   /** The agent that makes the next model call. */
   agent?: string;
   handoffs?: number;
+  /** In a turn that only plans, the changes that it has previewed. */
+  planned?: PlannedStep[];
 }
 
 /** A turn that a run began, with nobody attending. */

@@ -1,4 +1,5 @@
 import type { Attachment, Change, Risk } from "./action.ts";
+import type { Decision } from "./decision.ts";
 import type { Json } from "./json.ts";
 import type { Role } from "./role.ts";
 
@@ -58,6 +59,16 @@ export function describeOrigin({ kind, name }: Origin): string {
 export type Waiter =
   | { kind: "turn"; conversation: string; steps: number; agent?: string; stoppedBy?: string }
   | { kind: "run"; run: string };
+
+/** What later steps need to know of a change that comes before them. */
+export interface PlannedStep {
+  id: string;
+  action: string;
+  risk?: Risk;
+  cost: number;
+  decision: Decision;
+  preview: Previewed;
+}
 
 /** A preview as the engine keeps it. */
 export interface Previewed {

@@ -12,6 +12,7 @@ import { whyNotNow, whyTooFast } from "./limits.ts";
 import { outlookOf, type Prospect } from "./outlook.ts";
 import type { PreparedIntent } from "./prepare.ts";
 import { stateForRules } from "./rule-state.ts";
+import { whyToolClosed } from "./tool-access.ts";
 
 export interface Explanation {
   /** Left out when the input or the preview was refused. */
@@ -36,15 +37,13 @@ export interface Question {
 }
 
 /** What would come of a call if this person made it now. It runs, counts and stores nothing. */
-export async function explain(
-  { store: { db }, now }: Engine,
-  asked: Question,
-): Promise<Explanation> {
+export async function explain(engine: Engine, asked: Question): Promise<Explanation> {
+  const { db } = engine.store;
   const { snapshot, call, signal, place, isHypothetical, origin = { kind: "command" } } = asked;
   const requester = actingThrough(asked.requester, origin);
   const { project } = snapshot;
   const { earlier = [] } = asked;
-  const meter = { db, project, requester, now: now() };
+  const meter = { db, project, requester, now: engine.now() };
   let shown: Explanation["shown"];
   const grants = isHypothetical
     ? []
@@ -60,12 +59,15 @@ export async function explain(
       place,
       grants,
       state: await stateForRules(db, project, grants),
-      admit: async (use) =>
-        isHypothetical
-          ? undefined
-          : ((await whyHalted(db, project.name)) ??
-            (await whyNotNow(meter, [...earlier.map(useOf), use])) ??
-            (await whyTooFast(meter, use.action))),
+      async admit(use) {
+        const closed = await whyToolClosed(engine, { snapshot, requester, origin }, use.action);
+        if (closed || isHypothetical) return closed;
+        return (
+          (await whyHalted(db, project.name)) ??
+          (await whyNotNow(meter, [...earlier.map(useOf), use])) ??
+          (await whyTooFast(meter, use.action))
+        );
+      },
       previewed(seen) {
         shown = seen;
       },

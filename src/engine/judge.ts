@@ -1,9 +1,10 @@
 import type { Attachment, Call, Risk } from "../domain/action.ts";
+import { entranceOf } from "../domain/agent.ts";
 import { type Decision, denial, describeReasons, type Reason } from "../domain/decision.ts";
 import type { Diff } from "../domain/diff.ts";
 import type { Facts } from "../domain/facts.ts";
 import { newId } from "../domain/ids.ts";
-import type { Origin, Previewed } from "../domain/intent.ts";
+import type { Origin, PlannedStep, Previewed } from "../domain/intent.ts";
 import { isDeeperThan, type Json, type JsonObject, mapStrings } from "../domain/json.ts";
 import { noteForLog } from "../domain/log.ts";
 import type { Place } from "../domain/message.ts";
@@ -62,7 +63,7 @@ export interface Hearing {
   state: JsonObject;
   grants: Grant[];
   /** The steps of the same proposal that come before this one. */
-  earlier: Step[];
+  earlier: PlannedStep[];
   /** Asks the limits, once the policy has no objection that needs no diff. */
   admit(use: Use): Promise<Reason | undefined>;
   /** Hears of the preview, even if the intent is then denied. */
@@ -112,7 +113,7 @@ export async function judge(
     requester,
     origin: origin.kind,
     untrusted: origin.untrusted,
-    agent: origin.agent ?? "",
+    agent: entranceOf(origin.agent ?? ""),
     state: hearing.state,
     now: hearing.now.toISOString(),
   };
@@ -164,7 +165,11 @@ function decideOnDiff(
   return { ...draft, status: "waiting", risk, summary, facts, decision, preview, diff: text };
 }
 
-function breaksBatch({ actions }: ActionRunner, { batch }: ActionInfo, earlier: Step[]): boolean {
+function breaksBatch(
+  { actions }: ActionRunner,
+  { batch }: ActionInfo,
+  earlier: PlannedStep[],
+): boolean {
   const batches = earlier.map((step) => actions.find(({ name }) => name === step.action)?.batch);
   return batch !== undefined && batches.includes(batch) && batches.at(-1) !== batch;
 }

@@ -1,6 +1,6 @@
 import { DEFAULT_RULE, denial, type Reason } from "../domain/decision.ts";
 import { newId } from "../domain/ids.ts";
-import type { Origin, Waiter } from "../domain/intent.ts";
+import type { Origin, PlannedStep, Waiter } from "../domain/intent.ts";
 import type { Place } from "../domain/message.ts";
 import { errorIdText } from "../domain/monitor.ts";
 import { type Actor, actingThrough } from "../domain/role.ts";
@@ -23,6 +23,7 @@ import {
 import { charge, countIntent, hasRate, type Use, whyNotNow } from "./limits.ts";
 import { stateForRules } from "./rule-state.ts";
 import { type Shown, showSteps } from "./shown.ts";
+import { whyToolClosed } from "./tool-access.ts";
 
 export const MOST_CALLS = 50;
 
@@ -44,7 +45,7 @@ export interface Request {
 
 export interface Circumstances {
   /** Changes that were only planned, on top of which these calls are previewed. */
-  planned?: Step[];
+  planned?: PlannedStep[];
   /** Cuts the work short. Unlike `signal`, it leaves a result, so that what ran is recorded. */
   stop?: AbortSignal;
 }
@@ -115,15 +116,19 @@ export async function prepare(
 
 /** A budget is only looked at here, so that a card which waits holds none of it. */
 async function admit(
-  { store, now }: Engine,
-  { snapshot: { project }, requester, replaces, origin }: Omit<Request, "calls">,
-  { use, earlier }: { use: Use; earlier: Step[] },
+  engine: Engine,
+  request: Omit<Request, "calls">,
+  { use, earlier }: { use: Use; earlier: PlannedStep[] },
 ): Promise<Reason | undefined> {
+  const { store, now } = engine;
+  const { requester, replaces, origin } = request;
+  const { project } = request.snapshot;
   // A workflow goes on making calls long after the request that started it.
   const ended = await whyTokenVoid(store.db, origin, now());
   if (ended) return { rule: DEFAULT_RULE, message: ended };
   const meter = { db: store.db, project, requester, now: now() };
   const refusal =
+    (await whyToolClosed(engine, request, use.action)) ??
     (await whyHalted(store.db, project.name)) ??
     (await whyNotNow(meter, [...earlier.map(useOf), use]));
   if (refusal || replaces || !hasRate(project, use.action)) return refusal;

@@ -1,9 +1,7 @@
 import { sql } from "kysely";
-import { alert, type Check, closeIncident, openIncident } from "./incident.ts";
+import { alert, type Check, closeIncident, MOST_EVENTS, openIncident } from "./incident.ts";
 
 const MINUTES = 15;
-/** Bounds the cost of a check: in a busy project, the window is as long as these last. */
-const MOST_EVENTS = 2000;
 const FEWEST_FAILURES = 5;
 const HIGH_SHARE = 0.25;
 /** Well under `HIGH_SHARE`, so that a rate which hovers there is one incident. */

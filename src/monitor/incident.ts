@@ -6,6 +6,9 @@ import { adminPlaces, distinct } from "../engine/audience.ts";
 import type { Engine } from "../engine/engine.ts";
 import type { Tx } from "../jobs/job.ts";
 
+/** Bounds the cost of a check: it looks no further back in the audit log. */
+export const MOST_EVENTS = 2000;
+
 /** A transaction in which no other replica checks this project. */
 export interface Check {
   engine: Engine;

@@ -153,7 +153,13 @@ describe.each(PAIRINGS)("a colleague on %s, with the %s API", (platform, api) =>
     const team = await setUp();
     const { chat, model } = team;
     const remember = call("memory_remember", { key: "team", value: "payments" });
-    model.script(RAISE_TIMEOUT, edit("timeout: 60", "timeout: 90"), remember, "That is the plan.");
+    // The second step's first commit fails, so the turn goes on from what it had stored.
+    await team.database.query(`create sequence tries;
+      create function fail_once() returns trigger language plpgsql as $$
+        begin if nextval('tries') = 2 then raise 'once'; end if; return null; end $$;
+      create trigger fail_once after insert on intents execute function fail_once()`);
+    const further = edit("timeout: 60", "timeout: 90");
+    model.script(RAISE_TIMEOUT, further, further, remember, "That is the plan.");
     const request = `raise "it --all, don't wait for @Omar`;
     const typed = request.replace("@Omar", chat.mention("omar"));
     const { thread } = await chat.say({ from: "olga", text: `: /plan: ${typed}` });
@@ -168,8 +174,8 @@ describe.each(PAIRINGS)("a colleague on %s, with the %s API", (platform, api) =>
 
     model.script({ status: 429, code: "insufficient_quota" });
     await chat.slash("olga", `plan ${typed}`);
-    await eventually(() => model.requests[4]);
-    expect(model.requests[4].last.text.split("\n").at(-1)).toMatch(/wait for @omar$/i);
+    await eventually(() => model.requests[5]);
+    expect(model.requests[5].last.text.split("\n").at(-1)).toMatch(/wait for @omar$/i);
     const failed = await team.sees("This was only a plan", (post) => post.thread !== thread);
     expect(failed.text).toContain('say "/plan try again"');
 

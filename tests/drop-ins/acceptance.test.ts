@@ -1,6 +1,10 @@
 import { cpSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it, vi } from "vitest";
+import { loadSettings } from "../../dist/app/settings.js";
+import { checkConfig } from "../../dist/cli/doctor-config.js";
+import { newAgent } from "../../dist/cli/scaffold.js";
+import { clientOf } from "../http/api/client.ts";
 import { runSayso, scratchFolder, writeInto } from "../support/executable.ts";
 import { call, eventually, setUpTeam } from "../support/team.ts";
 
@@ -54,10 +58,22 @@ it("takes good and broken folders while it runs, and goes on answering", async (
   expect(errors).toHaveLength(BROKEN.length + 1);
   for (const [, file, line, kind, words] of BROKEN) {
     const error = errors.find((one) => one.file === file);
-    expect(error).toMatchObject({ line, kind });
+    expect(error).toMatchObject({ line, kind, problem: expect.stringContaining(file) });
     expect(`${error.problem} ${error.fix}`).toContain(words);
   }
   expect(JSON.stringify(errors)).not.toContain(team.folder);
+
+  await team.chat.slash("ada", "errors");
+  const listed = await team.whispered("ada", "Drop-ins that do not load");
+  const { body } = await (await clientOf(team, "admin", { role: "admin" })).get("errors");
+  for (const [, file, line, kind] of BROKEN) {
+    expect(listed).toContain(`${file}:${line}`);
+    expect(body.loadErrors).toContainEqual(expect.objectContaining({ file, line, kind }));
+  }
+  expect(listed + JSON.stringify(body)).not.toContain("hunter2");
+  const metrics = await (await fetch(`${team.url}/metrics`)).text();
+  expect(metrics).toContain('sayso_drop_in_failures{kind="syntax"} 2');
+  expect(metrics).toContain('action="count.up",source="drop-in",outcome="succeeded"} 1');
 
   const edited = await loadedAfter(() => {
     writeInto(team.folder, "actions/_words.json", '{ "word": "edited" }');
@@ -84,11 +100,15 @@ it("leads from the guide to an approved action, past a file's uncaught errors", 
   const stray =
     'setTimeout(() => { throw new Error("late"); });\nPromise.reject(new Error("lost"));';
   writeInto(team.folder, "actions/stray.js", stray);
-  writeInto(team.folder, "actions/flags.ts", GUIDE);
+  // Sayso's own code starts a schema's check, so nothing but the stack says whose this is.
+  const check = 'refine(() => !void Promise.reject(new Error("PLANTED")))';
+  writeInto(team.folder, "actions/flags.ts", GUIDE.replace("z.string()", `z.string().${check}`));
   const { code, stdout, stderr } = await team.cli(GUIDE_COMMAND.split(" "), "y\n");
   expect(GUIDE.split("\n").length + 2).toBeLessThan(20);
   expect(stdout).toMatch(/\+25[\s\S]*Done/);
-  expect(stderr).toContain("left an error uncaught");
+  expect(stderr).toMatch(/stray.js.*left an error uncaught/);
+  expect(stderr).toMatch(/flags.ts.*left an error uncaught/);
+  expect(stderr).not.toContain("PLANTED");
   expect(code).toBe(0);
 });
 
@@ -104,4 +124,27 @@ it("scaffolds an action that policy tests know, and overwrites nothing", async (
   ]);
   expect(again).toMatchObject({ code: 1, stderr: expect.stringContaining("already exists") });
   expect(tested).toMatchObject({ code: 0, stderr: "" });
+});
+
+it("names an unknown loan in doctor's checks, and takes off exit handlers that come later", async () => {
+  const folder = scratchFolder({ "sayso.yaml": "projects:\n  ops: {}\n" });
+  const lender = new URL("../agent/sdk/fixtures/lender", import.meta.url);
+  cpSync(lender, join(folder, "agents/lender"), { recursive: true });
+  const findings = await checkConfig(loadSettings(join(folder, "sayso.yaml"), {}));
+  const problems = findings.filter(({ subject }) => subject === "Drop-ins").slice(1);
+  expect(problems).toMatchObject([{ message: expect.stringContaining('is lent "files.raed"') }]);
+
+  // Each provider sets them, as the one of another copy of the SDK would in an action's package.
+  const { TraceProvider } = await import("@openai/agents");
+  const before = process.listenerCount("SIGTERM");
+  new TraceProvider();
+  expect(process.listenerCount("SIGTERM")).toBe(before + 1);
+  await Promise.resolve();
+  expect(process.listenerCount("SIGTERM")).toBe(before);
+});
+
+it("scaffolds no agent whose name is too long to load", async () => {
+  const words = ["new", "agent", "a".repeat(41)];
+  const config = join(scratchFolder({ "sayso.yaml": "" }), "sayso.yaml");
+  await expect(newAgent(config, { words })).rejects.toThrow("up to 40");
 });

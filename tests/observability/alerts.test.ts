@@ -17,7 +17,7 @@ const actions = [
 
 describe.skipIf(!hasPostgres)("the admin channel", () => {
   it("hears of each incident once, from two replicas and across a restart", async () => {
-    const limits = { dailyBudget: 20, dailyTokens: 1_000_000 };
+    const limits = { dailyBudget: 19, dailyTokens: 1_000_000 };
     const team = await setUpTeam({
       actions,
       start: false,
@@ -53,9 +53,9 @@ describe.skipIf(!hasPostgres)("the admin channel", () => {
       await run("fail", 5);
       await hears("Actions are failing in ops: 5 of the last 5");
       await run("spend", 4);
-      await hears("cost budget of ops has reached 80%: 16 of 20");
+      await hears("cost budget of ops has reached 80%: 16 of 19");
       await run("spend", 1);
-      await hears("cost budget of ops is used up");
+      await hears("cost budget of ops is used up: 16 of 19, and the rest was too little");
       await database.query(
         "insert into usage (project, measure, at, account, action, amount) values ('ops', 'tokens', now(), $1, '', 1e6)",
         [chat.account("olga")],

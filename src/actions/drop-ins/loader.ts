@@ -115,7 +115,9 @@ export function createDropIns(options: LoaderOptions): DropIns {
   }
 
   function logError({ message, ...fields }: LoadError): void {
-    log.error({ ...fields, problem: message }, "a drop-in is broken");
+    // Of all these fields, another replica's `errors` shows only the problem.
+    const problem = `${fields.file}:${fields.line}: ${message}`;
+    log.error({ ...fields, problem }, "a drop-in is broken");
   }
 
   function publish(): void {

@@ -1,3 +1,4 @@
+import { describeError } from "../../config/log-error.ts";
 import type { Action } from "../../domain/action.ts";
 import type { AgentDefinition } from "../../domain/agent.ts";
 import type { DropInFile, DropInReader, LoadError } from "../../domain/drop-in.ts";
@@ -7,7 +8,7 @@ import { ACTION_FIX, describeThrown, diagnose, Fault, lineOf, placeOf, quoted } 
 import { createModules, unfinished } from "./modules.ts";
 import { openPackages, type Supplies } from "./packages.ts";
 import { closureOf, createGatherer, hashOfCode, readText, type Source } from "./sources.ts";
-import { type Catcher, catchingStrays } from "./strays.ts";
+import { type Catcher, catchingStrays, catchStraysOf } from "./strays.ts";
 import type { Watchlist } from "./watchlist.ts";
 
 const FUNCTIONS = ["preview", "check", "run", "commit", "recover", "undo"] as const;
@@ -78,6 +79,7 @@ export function createRead({ supplies, beforeCode, limits = LIMITS }: ReadOption
           const { gather, modules } = await toolchain();
           const gathered = gather(path, watchlist);
           source = gathered;
+          catchStraysOf(paths(), catcher);
           const loading = catchingStrays(catcher, () => modules.import(gathered, watchlist));
           const exports = await within(limits.loadMs, loading, () => {
             modules.abandon(gathered);
@@ -104,7 +106,7 @@ export function createRead({ supplies, beforeCode, limits = LIMITS }: ReadOption
         code: { texts, hash: source ? hashOfCode(source) : text },
         source: reader.source,
         actions: own.map((action) => guard(action, catcher)),
-        agents: dropped.agents,
+        agents: dropped.agents.map((agent) => guardAgent(agent, catcher)),
         isEmpty: dropped.actions.length + dropped.agents.length === 0,
       };
     } catch (thrown) {
@@ -152,11 +154,21 @@ function guard(action: Action, catcher: Catcher): Action {
   return { ...action, name, description, risk, input, ...Object.fromEntries(guarded) };
 }
 
+function guardAgent(agent: AgentDefinition, catcher: Catcher): AgentDefinition {
+  return {
+    ...agent,
+    instructions: (context) => catchingStrays(catcher, () => agent.instructions(context)),
+  };
+}
+
+/** Its words may quote one project's request, and a load error is logged and shown to them all. */
 function strayError(thrown: unknown, file: string, paths: string[]): LoadError {
+  const { type, code, message } = describeError(thrown);
+  const what = [type, message ?? code].filter(Boolean).join(": ");
   return {
     kind: "threw",
     ...(placeOf(thrown, paths) ?? { file, line: 1 }),
-    message: `Its code left an error uncaught: ${describeThrown(thrown)}`,
+    message: `Its code left an error uncaught (${what}).`,
     fix: "Await that promise, or catch the error.",
   };
 }

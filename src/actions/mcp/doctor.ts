@@ -26,7 +26,7 @@ async function outageOf(fleet: Fleet, declared: Declared): Promise<Finding | und
     const message = `It is down: ${oneLine(declared.site.mask(messageOf(error)), 300)}.${said}`;
     const fix = declared.settings.url
       ? "Check that it runs, and its url and headers."
-      : "Check its command, args and env. LOG_LEVEL=debug logs all that it writes.";
+      : "Check its command, args and env. LOG_LEVEL=debug logs what it writes as it starts.";
     return { level: "problem", subject: subjectOf(declared), message, fix };
   }
 }

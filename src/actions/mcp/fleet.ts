@@ -102,16 +102,18 @@ function enlist({ log, changed }: Host, declared: Declared, predecessor?: Member
   const about = { project: declared.site.project.name, server: declared.name };
   const masked = (text: string) => shorten(member.declared.site.mask(text), 2000);
   let isDown = false;
+  /** Once it has listed its tools it gets calls, which whatever it writes may quote. */
+  let hasListed = false;
 
   function said(text: string): void {
-    const line = masked(text);
-    member.lastLines = [...member.lastLines, line].slice(-LAST_LINES);
-    log.debug({ ...about, line }, "an MCP server wrote to stderr");
+    member.lastLines = [...member.lastLines, masked(text)].slice(-LAST_LINES);
+    if (!hasListed) log.debug({ ...about, line: masked(text) }, "an MCP server wrote to stderr");
   }
 
   function listed(tools: Tool[]): void {
     if (isDown) log.info(about, "an MCP server is back");
     isDown = false;
+    hasListed = true;
     if (digestsOf(tools) === digestsOf(member.tools)) return;
     member.tools = tools;
     changed();

@@ -22,7 +22,7 @@ import {
   UnusableBody,
 } from "./exchange.ts";
 import { dataUrlOf } from "./images.ts";
-import type { ModelRequest, ModelSettings } from "./model.ts";
+import { type ModelRequest, type ModelSettings, tuningFor } from "./model.ts";
 
 type Message = OpenAI.ChatCompletionMessageParam;
 
@@ -52,7 +52,8 @@ export async function askChat(
   settings: ModelSettings,
   request: ModelRequest & Listener,
 ): Promise<Answer> {
-  const { maxTokens, maxTokensField = "max_tokens", reasoningEffort, stream = true } = settings;
+  const { maxTokensField = "max_tokens", stream = true } = settings;
+  const { maxTokens, reasoningEffort, ...tuning } = tuningFor(settings, request);
   const tools = request.tools.map((tool) => ({ type: "function", function: tool }));
   const body = {
     model: settings.name,
@@ -60,7 +61,12 @@ export async function askChat(
       { role: "system", content: request.system },
       ...request.transcript.flatMap((entry) => messagesFor(entry, settings)),
     ],
-    ...(tools.length > 0 && { tools }),
+    temperature: tuning.temperature,
+    top_p: tuning.topP,
+    frequency_penalty: tuning.frequencyPenalty,
+    presence_penalty: tuning.presencePenalty,
+    verbosity: tuning.verbosity,
+    ...(tools.length > 0 && { tools, parallel_tool_calls: tuning.parallelToolCalls }),
     ...(maxTokens && { [maxTokensField]: maxTokens }),
     ...(reasoningEffort && { reasoning_effort: reasoningEffort }),
     ...(stream && { stream, stream_options: { include_usage: true } }),

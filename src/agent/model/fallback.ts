@@ -14,7 +14,8 @@ export function withFallback(
       if (result.kind !== "failed" || result.fault === "too_long") return result;
 
       onFallback(result);
-      const second = await fallback.respond(request);
+      // It was written for the first model, and another may refuse it.
+      const second = await fallback.respond({ ...request, tuning: undefined });
       if (second.kind !== "failed" || second.fault === "too_long") return second;
       return {
         kind: "failed",

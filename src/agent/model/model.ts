@@ -1,3 +1,4 @@
+import type { Tuning } from "../../domain/agent.ts";
 import type { JsonObject } from "../../domain/json.ts";
 import type { AssistantEntry, ModelApi, TranscriptEntry } from "../../domain/transcript.ts";
 
@@ -46,9 +47,20 @@ export interface ModelRequest {
   system: string;
   transcript: TranscriptEntry[];
   tools: Tool[];
+  tuning?: Tuning;
   signal: AbortSignal;
   /** Hears all of the answer's text so far, as it streams. After a retry it starts again. */
   onText?(text: string): void;
+}
+
+/** The agent's wishes, with the project's settings where it has none. */
+export function tuningFor(settings: ModelSettings, { tuning = {} }: ModelRequest): Tuning {
+  const limits = [settings.maxTokens, tuning.maxTokens].filter((limit) => limit !== undefined);
+  return {
+    ...tuning,
+    maxTokens: limits.length > 0 ? Math.min(...limits) : undefined,
+    reasoningEffort: tuning.reasoningEffort ?? settings.reasoningEffort,
+  };
 }
 
 export interface Usage {

@@ -21,7 +21,7 @@ import {
   UnusableBody,
 } from "./exchange.ts";
 import { dataUrlOf } from "./images.ts";
-import type { ModelRequest, ModelSettings } from "./model.ts";
+import { type ModelRequest, type ModelSettings, tuningFor } from "./model.ts";
 import { responsesAssembly } from "./responses-stream.ts";
 
 type Item = OpenAI.Responses.ResponseInputItem;
@@ -43,7 +43,8 @@ export async function askResponses(
   settings: ModelSettings,
   request: ModelRequest & Listener,
 ): Promise<Answer> {
-  const { maxTokens, reasoningEffort, stream = true } = settings;
+  const { stream = true } = settings;
+  const { maxTokens, reasoningEffort, verbosity, ...tuning } = tuningFor(settings, request);
   // Strict mode takes only a subset of JSON Schema, and the engine validates every input anyway.
   const tools = request.tools.map((tool) => ({
     type: "function" as const,
@@ -56,7 +57,10 @@ export async function askResponses(
     input: request.transcript.flatMap(itemsFor),
     store: false,
     include: ["reasoning.encrypted_content"],
-    ...(tools.length > 0 && { tools }),
+    temperature: tuning.temperature,
+    top_p: tuning.topP,
+    ...(verbosity && { text: { verbosity } }),
+    ...(tools.length > 0 && { tools, parallel_tool_calls: tuning.parallelToolCalls }),
     ...(maxTokens && { max_output_tokens: maxTokens }),
     ...(reasoningEffort && { reasoning: { effort: reasoningEffort } }),
     ...(stream && { stream }),

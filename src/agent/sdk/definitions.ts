@@ -6,6 +6,7 @@ import { withoutRunner } from "./package.ts";
 import { isAgent, isHandoff, type SdkAgent } from "./shapes.ts";
 import { offerOf } from "./tools.ts";
 import { refuse, slugOf, type Translation } from "./translation.ts";
+import { tuningOf } from "./tuning.ts";
 import { unsupportedInAgent, unsupportedInHandoff } from "./unsupported.ts";
 
 /** Model servers refuse a whole request for one tool with any other name. */
@@ -39,6 +40,7 @@ async function define(work: Translation, agent: SdkAgent, name: string): Promise
     instructions: (context) =>
       withoutRunner(async () => (await agent.getSystemPrompt(runContextOf(sdk, context))) ?? ""),
     model: (typeof agent.model === "string" && agent.model) || undefined,
+    tuning: tuningOf(sdk, agent).tuning,
     actions: offers.map(({ action }) => action),
     toolNames: Object.fromEntries(offers.map(({ action, tool }) => [action, tool])),
     handoffs,

@@ -2,9 +2,24 @@
 // throw from a result, nor whether a handoff runs code. The inspector reads a closure without
 // running any of it. Its session is inside this process, and opens no port.
 import { createRequire } from "node:module";
-import { fieldOf, type SdkHandoff, type SdkTool, type ToolOptions } from "./shapes.ts";
+import { fieldOf, type Sdk, type SdkHandoff, type SdkTool, type ToolOptions } from "./shapes.ts";
 
 const PASSAGE = "sayso.sdk.closure";
+
+/** Whether this Node and this version of the SDK let both be read. No agent loads otherwise. */
+export function canReadOptions(sdk: Sdk): boolean {
+  const parameters = { type: "object", properties: {}, required: [], additionalProperties: false };
+  const probe = () => {};
+  try {
+    const tool = sdk.tool({ name: "probe", parameters, execute: probe, errorFunction: probe });
+    const handoff = sdk.handoff(new sdk.Agent({ name: "Probe" }), { onHandoff: probe });
+    const options = optionsOfTool(tool);
+    const onHandoff = fieldOf(optionsOfHandoff(handoff), "onHandoff");
+    return [options?.execute, options?.errorFunction, onHandoff].every((seen) => seen === probe);
+  } catch {
+    return false;
+  }
+}
 
 /** Undefined for a tool whose `invoke` was not made by `tool()`. */
 export function optionsOfTool({ invoke }: SdkTool): ToolOptions | undefined {

@@ -1,5 +1,5 @@
 import { AsyncLocalStorage } from "node:async_hooks";
-import type { EventEmitter } from "node:events";
+import { keepExitHandlersOff } from "./exit-handlers.ts";
 import type { Sdk } from "./shapes.ts";
 
 export const SDK_PACKAGE = "@openai/agents";
@@ -25,7 +25,7 @@ const fenced = new WeakSet<object>();
 
 /** Makes the imported package safe to share a process with. Undefined if it is too old. */
 export function adopt(exports: Record<string, unknown>): Sdk | undefined {
-  removeExitHandlers();
+  keepExitHandlersOff();
   if (!isSdk(exports)) return undefined;
   exports.setTracingDisabled(true);
   fenceRunner(exports);
@@ -38,18 +38,6 @@ function isSdk(exports: object): exports is Sdk {
     NEEDED.every((name) => has(exports, name)) &&
     has(Reflect.get(exports, "Agent").prototype, "hasExplicitModelSettings")
   );
-}
-
-/** On import, its tracing sets handlers that would exit while Sayso is still draining. */
-function removeExitHandlers(): void {
-  const emitter: EventEmitter = process;
-  for (const event of ["SIGINT", "SIGTERM", "unhandledRejection"]) {
-    for (const listener of emitter.listeners(event)) {
-      // Node types a listener as a bare `Function`.
-      if (String(listener).includes("hasOtherListenersFor"))
-        emitter.off(event, listener as () => void);
-    }
-  }
 }
 
 /** A program that embeds Sayso keeps the runner for its own code. */

@@ -3,15 +3,18 @@ import { DEFAULT_AGENT, isAgentName } from "../../domain/agent.ts";
 import type { DropInFile, DropInReader, Dropped } from "../../domain/drop-in.ts";
 import { definitionsOf } from "./definitions.ts";
 import { type Fault, locate } from "./fault.ts";
+import { canReadOptions } from "./options.ts";
 import { adopt, importWithoutRunner, SDK_PACKAGE } from "./package.ts";
 import { checkRisks, parseSettings } from "./settings.ts";
 import { isAgent, type SdkAgent } from "./shapes.ts";
 import type { Translation } from "./translation.ts";
 
-const TOO_OLD: Fault = {
+const TESTED_VERSION = "0.20";
+
+const UNREADABLE: Fault = {
   kind: "missing_dependency",
-  message: `The installed ${SDK_PACKAGE} is too old.`,
-  fix: `Run \`npm install ${SDK_PACKAGE}@latest\` in the folder of sayso.yaml.`,
+  message: `Sayso cannot read the tools and handoffs of the installed ${SDK_PACKAGE}.`,
+  fix: `Run \`npm install ${SDK_PACKAGE}@${TESTED_VERSION}\` in the folder of sayso.yaml, and restart on a Node that has node:inspector.`,
   clues: [SDK_PACKAGE],
 };
 
@@ -37,7 +40,7 @@ async function translate(file: DropInFile): Promise<Dropped | Fault[]> {
   const misnamed = whyMisnamed(name);
   if (misnamed) return [misnamed];
   const sdk = adopt(await file.loadPackage(SDK_PACKAGE));
-  if (!sdk) return [TOO_OLD];
+  if (!sdk || !canReadOptions(sdk)) return [UNREADABLE];
   const exports = await importWithoutRunner(() => file.load());
   if (!exports) return [STARTS_RUNNER];
   const root = exportedAgent(exports);

@@ -79,11 +79,11 @@ interface Guarded {
 }
 
 export interface Sdk {
-  Agent: { prototype: object };
+  Agent: new (options: { name: string }) => SdkAgent;
   Runner: { prototype: { run(...given: unknown[]): Promise<unknown> } };
   RunContext: new (context: object) => RunContext;
   tool(options: ToolOptions): SdkTool;
-  handoff(agent: SdkAgent): SdkHandoff;
+  handoff(agent: SdkAgent, options?: object): SdkHandoff;
   getDefaultModelSettings(model?: string): Record<string, unknown>;
   setTracingDisabled(isDisabled: boolean): void;
   runToolInputGuardrails(

@@ -1,7 +1,7 @@
-import { isDeepStrictEqual } from "node:util";
 import type { Fault } from "./fault.ts";
 import { optionsOfHandoff } from "./options.ts";
 import { fieldOf, type Sdk, type SdkAgent, type SdkHandoff, type SdkTool } from "./shapes.ts";
+import { tuningOf } from "./tuning.ts";
 
 /** Something in use that Sayso cannot govern. */
 export interface Feature {
@@ -22,9 +22,6 @@ const TOOL_FIELDS =
 const HANDOFF_FIELDS = `toolName toolDescription inputJsonSchema strictJsonSchema onInvokeHandoff
   agentName inputFilter agent isEnabled`.split(/\s+/);
 const RUNNERS_METHODS = ["getAllTools", "getMcpTools", "getEnabledHandoffs", "processFinalOutput"];
-
-/** What Sayso's loop does anyway. */
-const USUAL_SETTINGS: Record<string, unknown> = { toolChoice: "auto", parallelToolCalls: true };
 
 const USE_MCP = "List the server under `mcp` in sayso.yaml, and lend its tools with useAction().";
 const USE_RULE = "Remove it. A policy rule in sayso.yaml can deny a call or ask for approval.";
@@ -57,7 +54,7 @@ function unknownFields(value: object, known: string[]): Feature[] {
 }
 
 export function unsupportedInAgent(sdk: Sdk, agent: SdkAgent): Feature[] {
-  const settings = ownModelSettings(sdk, agent);
+  const settings = tuningOf(sdk, agent).refused;
   const hooks = agent.eventEmitter.eventNames().map(String);
   const features: (Feature | false)[] = [
     typeof agent.model !== "string" && {
@@ -67,7 +64,7 @@ export function unsupportedInAgent(sdk: Sdk, agent: SdkAgent): Feature[] {
     },
     settings.length > 0 && {
       what: `\`modelSettings\` (${settings.join(", ")})`,
-      fix: "Remove them. `maxTokens` and `reasoningEffort` are set under `model` in sayso.yaml.",
+      fix: "Remove them. docs/sdk-agents.md lists the ones that Sayso passes on.",
       clues: ["modelSettings"],
     },
     ...hooks.map((hook) => ({
@@ -101,16 +98,6 @@ function isOverridden(agent: object, method: string): boolean {
     if (Object.hasOwn(holder, method)) definitions += 1;
   }
   return definitions > 1;
-}
-
-/** Less the ones that the SDK fills in for a model by itself. */
-function ownModelSettings(sdk: Sdk, agent: SdkAgent): string[] {
-  const model = (typeof agent.model === "string" && agent.model) || undefined;
-  const filled = agent.hasExplicitModelSettings() ? {} : sdk.getDefaultModelSettings(model);
-  const usual = { ...USUAL_SETTINGS, ...filled };
-  return Object.entries(agent.modelSettings)
-    .filter(([key, value]) => value !== undefined && !isDeepStrictEqual(value, usual[key]))
-    .map(([key]) => key);
 }
 
 /** For anything in `tools` that is no function tool. */

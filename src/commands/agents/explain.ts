@@ -1,6 +1,6 @@
-import { describeRuling, type Ruling } from "../../agent/access.ts";
 import type { Notice } from "../../domain/notice.ts";
 import { didYouMean, oneLine } from "../../domain/text.ts";
+import { describeRuling, type Ruling } from "../../engine/agent-access.ts";
 import { type Token, tokensInForce } from "../../identity/tokens.ts";
 import { LAYER_WORDS } from "../../policies/agent-access.ts";
 import { type Invocation, UsageError } from "../command.ts";

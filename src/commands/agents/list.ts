@@ -1,4 +1,3 @@
-import { accessOf } from "../../agent/access.ts";
 import { channelsOf, claimantsOf } from "../../agent/definitions/channels.ts";
 import { type AgentDefinition, askableAgents } from "../../domain/agent.ts";
 import { toJson } from "../../domain/json.ts";
@@ -6,6 +5,7 @@ import type { Line } from "../../domain/notice.ts";
 import { matchesAction } from "../../domain/role.ts";
 import type { Snapshot } from "../../domain/runner.ts";
 import { didYouMean, oneLine } from "../../domain/text.ts";
+import { accessOf } from "../../engine/agent-access.ts";
 import { defineCommand, requireProject } from "../command.ts";
 
 export const agentsList = defineCommand({

@@ -1,7 +1,7 @@
-import { overridesInForce } from "../../agent/access.ts";
 import { EVERYONE } from "../../domain/agent.ts";
 import type { Line } from "../../domain/notice.ts";
 import { oneLine } from "../../domain/text.ts";
+import { overridesInForce } from "../../engine/agent-access.ts";
 import { loadActor } from "../../identity/actors.ts";
 import { findPerson } from "../../identity/find-person.ts";
 import type { Override } from "../../policies/agent-access.ts";

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
-import { accessOf, describeRuling, recordRuling } from "../../agent/access.ts";
 import { agentCalled } from "../../agent/definitions/find.ts";
 import { startRun } from "../../automation/runs/run.ts";
 import { askableAgents } from "../../domain/agent.ts";
 import { escapeUnstorable } from "../../domain/text.ts";
+import { accessOf, describeRuling, recordRuling } from "../../engine/agent-access.ts";
 import { whyHalted } from "../../engine/halt.ts";
 import { LAYERS } from "../../policies/agent-access.ts";
 import { Ask, findAsk, loadAsk } from "./asks.ts";

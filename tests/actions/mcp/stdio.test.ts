@@ -20,7 +20,8 @@ it("gives a server only its own variables, and masks secrets in all that it says
   expect(seen).toMatchObject({ TRACKER_TOKEN: "⟨secret TRACKER_TOKEN⟩", PORT: "80" });
   expect(seen.PATH).toBe(process.env.PATH);
   expect(seen).not.toHaveProperty("SLACK_BOT_TOKEN");
-  expect(logs.map(({ line }) => line)).toContain("starting with ⟨secret TRACKER_TOKEN⟩");
+  await perform("tracker.search", { query: "again" });
+  expect(logs.flatMap(({ line }) => line ?? [])).toEqual(["starting with ⟨secret TRACKER_TOKEN⟩"]);
   expect(JSON.stringify([logs, infos()])).not.toContain(token);
 });
 

@@ -69,6 +69,7 @@ function serveStdio(folder) {
     if (request.id === undefined || isHung) return;
     const result = answer(folder, request);
     const onCall = request.method === "tools/call" && stateIn(folder).onCall;
+    if (request.method === "tools/call") console.error(`got ${line}`);
     if (onCall === "die") process.exit(3);
     else if (onCall === "hang") isHung = true;
     else if (onCall === "error") send({ id: request.id, error: { code: -32602, message: "No." } });

@@ -1,3 +1,4 @@
+import * as sdk from "@openai/agents";
 import { Agent, handoff, tool } from "@openai/agents";
 import { RealtimeAgent } from "@openai/agents/realtime";
 import { expect, it, vi } from "vitest";
@@ -88,8 +89,8 @@ it.each([
   ["prompt", inAgent('prompt: { promptId: "a" }')],
   ["toolUseBehavior", inAgent('toolUseBehavior: "stop_on_first_tool"')],
   ["a Model object", inAgent("model: { getResponse: effect }")],
-  ["(temperature)", inAgent('modelSettings: { temperature: 0, toolChoice: "auto" }')],
-  ["(topP)", after("desk.modelSettings.topP = 0.5;")],
+  ["(toolChoice)", inAgent('modelSettings: { temperature: 0, toolChoice: "required" }')],
+  ["(store)", after("desk.modelSettings.store = true;")],
   ['hook on "agent_start"', after('desk.on("agent_start", effect);')],
   ["getAllTools", after("desk.getAllTools = effect;")],
   ["voice", inAgent('handoffs: [new RealtimeAgent({ name: "Voice", voice: "ash" })]')],
@@ -168,9 +169,15 @@ it("does not guess among several exported agents", async () => {
   expect(errors[0].message).toContain("several agents");
 });
 
-it("gives the install command when the package is too old", async () => {
+const hidingOptions = (options) => ({ ...tool(options), invoke: () => "" });
+
+it.each([
+  ["is too old", { Agent }],
+  ["keeps a tool's options elsewhere", { ...sdk, tool: hidingOptions }],
+  ["keeps a handoff's options elsewhere", { ...sdk, handoff: (agent) => handoff(agent) }],
+])("loads nothing, and gives the install command, if the package %s", async (_, installed) => {
   const text = '// The desk.\nimport { Agent } from "@openai/agents";\nexport default desk;';
-  const { errors } = await read(() => ({}), { text, loadPackage: async () => ({ Agent }) });
+  const { errors } = await read(() => ({}), { text, loadPackage: async () => installed });
   expect(errors).toMatchObject([{ kind: "missing_dependency", line: 2 }]);
-  expect(errors[0].fix).toContain("npm install @openai/agents@latest");
+  expect(errors[0].fix).toContain("npm install @openai/agents@0.20");
 });

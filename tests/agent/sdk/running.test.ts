@@ -1,17 +1,28 @@
 import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, it } from "vitest";
+import { expect, it, vi } from "vitest";
 import { writeInto } from "../../support/executable.ts";
-import { APP_YAML, call, setUpTeam, together } from "../../support/team.ts";
+import { APP_YAML, call, eventually, setUpTeam, together } from "../../support/team.ts";
 
 const GUIDE = readFileSync(new URL("../../../docs/sdk-agents.md", import.meta.url), "utf8");
 const [, EXAMPLE] = /```ts\n(.*?)```/s.exec(GUIDE);
+
+const NO_B2 = 'agent == "support" && action == "support.refund" && input.order == "B2"';
 
 const resultsIn = ({ messages }) =>
   messages.filter(({ role }) => role === "tool").map(({ text }) => JSON.parse(text));
 
 it("runs SDK agents that are dropped into a running bot with no node_modules", async () => {
-  const team = await setUpTeam({ start: false });
+  vi.stubEnv("LEAKY_TOKEN", "hunter2-hunter2");
+  const team = await setUpTeam({
+    start: false,
+    env: { LEAKY_TOKEN: "hunter2-hunter2" },
+    config: () => ({ model: { maxTokens: 500 } }),
+    project: () => ({
+      agents: { support: { access: "operator" } },
+      policy: { rules: [{ id: "no-b2", when: NO_B2, effect: "deny" }] },
+    }),
+  });
   const { chat, model, folder } = team;
   const sayso = await team.start();
   cpSync(new URL("fixtures", import.meta.url), join(folder, "agents"), { recursive: true });
@@ -50,11 +61,33 @@ it("runs SDK agents that are dropped into a running bot with no node_modules", a
   await team.sees("It is refunded.");
   expect(model.requests.at(-1).messages.at(-1).text).toContain("refunded");
 
+  // A rule on the agent holds behind its handoff, and its access holds for its tools.
+  model.script(call("refund", { order: "B2" }), "Not that one.");
+  await chat.say({ from: "olga", text: "and B2", thread: refund.thread });
+  await team.sees("Not that one.");
+  expect(resultsIn(model.requests.at(-1)).at(-1).status).toBe("denied");
+  await chat.slash("vic", "run support.look_up order=A1");
+  await team.whispered("vic", "did not run. Vic may not use the agent support");
+  await chat.slash("omar", "run support.look_up order=A1");
+  await team.whispered("omar", "refunded");
+  await chat.slash("vic", "explain support.look_up order=A1");
+  await eventually(() => chat.whispersTo("vic").at(1)?.includes("may not use the agent support"));
+
+  // Instructions that fail give away no secret.
+  await chat.say({ from: "olga", text: "/ask leaky hello" });
+  await team.sees("could not work out its instructions");
+
   // A card outlives the process, and its tool runs once, for the person who asked.
   const payment = await team.ask("olga", call("pay_out", { amount: 40 }), {
     text: "/ask shop/till pay 40",
   });
-  expect(model.requests.at(-1).body.model).toBe("till-model");
+  expect(model.requests.at(-1).body).toMatchObject({
+    model: "till-model",
+    temperature: 0,
+    max_tokens: 500,
+    reasoning_effort: "low",
+  });
+  expect(first.body).not.toHaveProperty("temperature");
   expect(JSON.stringify(model.requests.at(-1).body)).toContain("You keep the till of ops.");
   await sayso.stop();
   await team.start();
@@ -74,7 +107,8 @@ it("runs SDK agents that are dropped into a running bot with no node_modules", a
     expect.arrayContaining(["agent.handoff", "intent.succeeded", "intent.failed"]),
   );
 
-  const [{ loadErrors }] = await team.shell(["errors"]);
+  const [{ loadErrors, failures }] = await team.shell(["errors"]);
+  expect(failures.map(({ detail }) => detail)).toContain("⟨secret LEAKY_TOKEN⟩ was refused.");
   const errors = loadErrors.map(({ file, line, message }) => `${file}:${line} ${message}`);
   expect(errors.sort()).toEqual([
     'agents/lender/agent.ts:6 The agent lender is lent "files.raed", which no project has. Did you mean "files.read"?',

@@ -1,10 +1,10 @@
 import { html } from "hono/html";
-import { accessOf } from "../../../agent/access.ts";
 import { WHAT_FOLLOWS } from "../../../commands/basics.ts";
 import { askableAgents } from "../../../domain/agent.ts";
 import type { LoadError } from "../../../domain/drop-in.ts";
 import type { Actor } from "../../../domain/role.ts";
 import type { Snapshot } from "../../../domain/runner.ts";
+import { accessOf } from "../../../engine/agent-access.ts";
 import type { Engine } from "../../../engine/engine.ts";
 import { forecast } from "../../../policies/decide.ts";
 import type { Markup } from "../../page.ts";

@@ -1,10 +1,10 @@
 import type { AgentDefinition } from "../domain/agent.ts";
 import { auditedActor } from "../domain/role.ts";
 import type { Snapshot } from "../domain/runner.ts";
-import type { Engine } from "../engine/engine.ts";
 import { type Access, type Applicant, decideAccess } from "../policies/agent-access.ts";
 import { audit } from "../store/audit.ts";
 import type { Db } from "../store/schema.ts";
+import type { Engine } from "./engine.ts";
 
 /** A decision on one applicant's use of one agent. */
 export interface Ruling extends Access, Applicant {
