@@ -2,6 +2,7 @@ import type { RequestListener } from "node:http";
 import { sql } from "kysely";
 import { openCore } from "./app/core.ts";
 import { loadSettings } from "./app/settings.ts";
+import { needlessSecrets } from "./app/split/environment.ts";
 import { createTeardown } from "./app/teardown.ts";
 import type { Bot } from "./chat/bot.ts";
 import { createDesk } from "./commands/desk.ts";
@@ -9,6 +10,7 @@ import { discordSettings, type Env, slackSettings } from "./config/env.ts";
 import { createLog } from "./config/log.ts";
 import type { Action } from "./domain/action.ts";
 import type { Log } from "./domain/log.ts";
+import type { Side } from "./domain/replica.ts";
 import { createApi } from "./http/api/routes.ts";
 import { consoleRoutes } from "./http/console/routes.ts";
 import { hookRoutes } from "./http/hooks.ts";
@@ -26,6 +28,8 @@ export interface StartOptions {
   env?: Record<string, string | undefined>;
   /** Your own actions, which every project gets beside the built-in ones. */
   actions?: Action[];
+  /** Be one side of a split deployment. A gateway ignores `actions`, and uses the executor's. */
+  only?: Side;
   /** Where log lines go, in place of stdout. */
   logTo?: NodeJS.WritableStream;
   /** The clock that cards expire by. */
@@ -43,34 +47,37 @@ export interface Sayso {
 
 /** Does what `sayso start` does, and resolves once the database and every bot are connected. */
 export async function start(options: StartOptions = {}): Promise<Sayso> {
-  const settings = loadSettings(options.config, options.env);
+  const settings = loadSettings(options.config, options.env, options.only);
   const { env } = settings;
+  const { only } = settings.config;
+  const isExecutor = only === "executor";
   const metrics = (await import("./monitor/metrics.ts")).createMetrics();
   const lines = createLog(env.LOG_LEVEL, options.logTo ?? process.stdout);
   const monitor = createMonitor(lines, { observe: metrics.observe });
   const { log } = monitor;
   const announce = (message: string) => log.info({}, message);
-  const bots = await createBots(env, log);
+  const bots = isExecutor ? [] : await createBots(env, log);
   const teardown = createTeardown(log);
 
   try {
     const { actions, now } = options;
-    const core = await openCore(settings, { log, monitor, announce, teardown, bots, actions, now });
+    const parts = { log, monitor, announce, teardown, bots, actions, now };
+    const core = await openCore(settings, { ...parts, isServer: true });
     const api = createApi(core);
     teardown.add(api.close);
+    const forPeople = () => [
+      consoleRoutes(core),
+      oidcRoutes(core.sso),
+      hookRoutes({ engine: core.engine, vault: core.sso.vault }),
+      api.routes,
+    ];
     let isServing = false;
     const http = await startHttp({
       host: env.HOST,
       port: env.PORT,
       log,
       slackEvents: bots.find(({ platform }) => platform === "slack")?.handleRequest,
-      routes: [
-        consoleRoutes(core),
-        oidcRoutes(core.sso),
-        hookRoutes({ engine: core.engine, vault: core.sso.vault }),
-        api.routes,
-        metricsRoutes(env, () => metrics.scrape(core)),
-      ],
+      routes: [...(isExecutor ? [] : forPeople()), metricsRoutes(env, () => metrics.scrape(core))],
       readiness: async () => ({
         serving: isServing,
         database: await answers(core.engine.store),
@@ -87,7 +94,8 @@ export async function start(options: StartOptions = {}): Promise<Sayso> {
       await bot.start(desk);
     }
     await core.serve();
-    teardown.add(watchForIncidents(core.engine, core.projects, options.alertCheckMs));
+    if (!isExecutor)
+      teardown.add(watchForIncidents(core.engine, core.projects, options.alertCheckMs));
     isServing = true;
     teardown.add(() => {
       isServing = false;
@@ -95,10 +103,13 @@ export async function start(options: StartOptions = {}): Promise<Sayso> {
 
     const database = core.engine.store.backend.kind;
     log.info(
-      { url: http.url, bots: bots.map(({ platform }) => platform), database },
+      { url: http.url, bots: bots.map(({ platform }) => platform), database, only },
       "Sayso is ready",
     );
-    if (bots.length === 0)
+    const needless = needlessSecrets(settings.config, settings.variables);
+    if (needless.length > 0)
+      log.warn({ variables: needless }, "holds secrets that only the other side needs");
+    if (bots.length === 0 && !isExecutor)
       log.warn({}, "no bot token is set: see `sayso init`, or try `sayso chat`");
     return { url: http.url, stop: teardown.run };
   } catch (error) {

@@ -4,7 +4,7 @@ import type { Action } from "../domain/action.ts";
 import type { Finding } from "../domain/finding.ts";
 import type { Log } from "../domain/log.ts";
 import type { Snapshot } from "../domain/runner.ts";
-import { createMask } from "../domain/secrets.ts";
+import { createMask, type Mask, type Secret } from "../domain/secrets.ts";
 import type { Vault } from "../domain/vault.ts";
 import type { Store } from "../store/store.ts";
 import type { DropIns } from "./drop-ins/loader.ts";
@@ -22,6 +22,8 @@ export interface CatalogOptions {
   /** Every project gets these beside the built-in ones. */
   own?: Action[];
   dropIns?: DropIns;
+  /** For secrets that only another process holds. */
+  alsoMask?: Mask;
   /** Hears that `snapshotsOf` would now answer differently. */
   changed?(): void;
 }
@@ -29,6 +31,8 @@ export interface CatalogOptions {
 /** The actions of every project. */
 export interface Catalog {
   snapshotsOf(config: Config): Map<string, Snapshot>;
+  /** Those that its actions are masked for. */
+  secretsOf(config: Config): Secret[];
   /** Resolves once every family knows its actions, or has given up for now. */
   connect(config: Config): Promise<void>;
   check(config: Config): Promise<Finding[]>;
@@ -36,7 +40,7 @@ export interface Catalog {
 }
 
 export function createCatalog(options: CatalogOptions): Catalog {
-  const { vault, log, store, own = [], dropIns, changed = () => {} } = options;
+  const { vault, log, store, own = [], dropIns, alsoMask, changed = () => {} } = options;
   function db() {
     if (!store) throw new Error("This needs Sayso's database, which is not open here.");
     return store.db;
@@ -46,14 +50,21 @@ export function createCatalog(options: CatalogOptions): Catalog {
     ...(options.families ?? []),
   ];
 
+  function secretsOf({ projects, secrets }: Config): Secret[] {
+    const written = projects.flatMap((project) =>
+      families.flatMap((family) => family.secretsOf?.(project) ?? []),
+    );
+    return [...written, ...secrets, ...(dropIns?.secrets() ?? [])];
+  }
+
   function sitesOf(config: Config): Site[] {
     const { file, projects } = config;
     const folder = dirname(file);
     const pairs = projects.flatMap((project) => families.map((family) => ({ project, family })));
     const code = pairs.flatMap(({ project, family }) => family.codeOf?.(project, folder) ?? []);
-    const written = pairs.flatMap(({ project, family }) => family.secretsOf?.(project) ?? []);
     const hidden = [...protectedPaths(config), resolve(".env"), ...code];
-    const mask = createMask([...written, ...config.secrets, ...(dropIns?.secrets() ?? [])]);
+    const ownMask = createMask(secretsOf(config));
+    const mask: Mask = alsoMask ? (text) => alsoMask(ownMask(text)) : ownMask;
     return projects.map((project) => ({
       project,
       folder,
@@ -77,6 +88,7 @@ export function createCatalog(options: CatalogOptions): Catalog {
   }
 
   return {
+    secretsOf,
     snapshotsOf(config) {
       const sites = sitesOf(config);
       const { dropped, agents } = droppedInto(sites);

@@ -1,7 +1,5 @@
-import { createCatalog } from "../actions/catalog.ts";
 import { agentFaults } from "../agent/definitions/faults.ts";
 import { type Agent, turnHandler } from "../agent/turn.ts";
-import { automationFamily } from "../automation/family.ts";
 import { taskHandler } from "../automation/runs/handler.ts";
 import { scheduleHandler } from "../automation/schedules/tick.ts";
 import { forwardHandler } from "../automation/webhooks/outbound/forward.ts";
@@ -17,6 +15,7 @@ import type { Action } from "../domain/action.ts";
 import type { Engine } from "../engine/engine.ts";
 import { expiryHandler } from "../engine/expire.ts";
 import { runHandler } from "../engine/run.ts";
+import { attending } from "../engine/unattended.ts";
 import { serveShell } from "../http/shell-socket.ts";
 import { refreshHandler, wakeRefresh } from "../identity/refresh.ts";
 import type { Sso } from "../identity/sso.ts";
@@ -25,13 +24,15 @@ import { startJobs } from "../jobs/jobs.ts";
 import { nextRetention, retentionHandler } from "../jobs/retention.ts";
 import { createMonitor, type ProcessMonitor } from "../monitor/monitor.ts";
 import { openDatabase, type Voice } from "./database.ts";
-import { dropInsOf } from "./drop-ins.ts";
 import { openVault } from "./keys.ts";
 import { connectingLate } from "./late-connect.ts";
 import { modelConnector } from "./models.ts";
 import { followConfig } from "./reload.ts";
+import { agreeAtStart, sharesWorkspaces } from "./replicas/agreement.ts";
+import { createPresence, type Presence } from "./replicas/presence.ts";
 import type { Settings } from "./settings.ts";
 import { createSso } from "./sso.ts";
+import { openSupply, type Supply } from "./supply.ts";
 import type { Teardown } from "./teardown.ts";
 
 export interface CoreOptions extends Voice {
@@ -43,6 +44,8 @@ export interface CoreOptions extends Voice {
   now?: () => Date;
   /** It serves one shell command and ends. */
   isBrief?: boolean;
+  /** It counts among the replicas. */
+  isServer?: boolean;
 }
 
 export interface Core extends Services {
@@ -65,31 +68,38 @@ export async function openCore(settings: Settings, options: CoreOptions): Promis
   const isEmbedded = store.backend.kind === "embedded";
   const vault = await openVault(settings, { store, log, teardown });
 
+  const { only } = settings.config;
+  let presence: Presence | undefined;
+  if (options.isServer && !isEmbedded) {
+    presence = createPresence(store.db, only, log);
+    teardown.add(presence.leave);
+    await agreeAtStart(presence, settings.config.projects, log);
+  }
+
   let relist = () => {};
-  const families = [automationFamily(() => engine)];
-  const dropIns = dropInsOf(settings, { log, hide: monitor.hide, changed: () => relist() });
-  const catalog = createCatalog({
+  const supply: Supply = await openSupply(settings, {
+    hide: monitor.hide,
     vault,
     log,
     store,
-    families,
+    teardown,
     own: actions,
-    dropIns,
+    replica: presence?.id,
+    engine: () => engine,
+    current: () => current,
     changed: () => relist(),
   });
-  teardown.add(catalog.close);
-  const connect = (config: Config) => Promise.all([catalog.connect(config), dropIns.reload()]);
-  if (!options.isBrief) await connect(settings.config);
+  if (!options.isBrief) await supply.connect(settings.config);
   const configure = (config: Config) => ({
     config,
-    snapshots: catalog.snapshotsOf(config),
+    snapshots: supply.snapshotsOf(config),
     models: connectModel(config),
   });
   let current = configure(settings.config);
   relist = () => {
-    current = { ...current, snapshots: catalog.snapshotsOf(current.config) };
+    current = { ...current, snapshots: supply.snapshotsOf(current.config) };
   };
-  if (!options.isBrief) teardown.add(dropIns.watch());
+  if (!options.isBrief) supply.watch();
   let servedSso: Sso | undefined;
 
   const jobs = await startJobs(store, log);
@@ -111,18 +121,18 @@ export async function openCore(settings: Settings, options: CoreOptions): Promis
     variables,
     bots,
     projects: () => current.config.projects,
-    loadErrors: () => [...dropIns.errors(), ...agentFaults([...current.snapshots.values()])],
-    reloadDropIns: dropIns.reload,
+    loadErrors: () => [...supply.loadErrors(), ...agentFaults([...current.snapshots.values()])],
+    reloadDropIns: supply.reload,
     modelName: (project) => current.models.nameFor(project),
   };
-  const reloader = await followConfig(engine, settings, (config) => {
+  const reloader = await followConfig(engine, { settings, presence }, (config) => {
     monitor.hide(config.secrets);
     const next = configure(config);
     return () => {
       current = next;
       // A drop-in or a server's tools may have changed since `next` was made.
       relist();
-      void catalog.connect(config);
+      supply.follow(config);
       if (servedSso) void wakeRefresh(servedSso);
     };
   });
@@ -140,7 +150,6 @@ export async function openCore(settings: Settings, options: CoreOptions): Promis
     webhook: webhookHandler(engine),
     forward: forwardHandler(engine),
     command: commandHandler(services, bots),
-    run: runHandler(engine),
     expire: expiryHandler(engine),
     refresh: refreshHandler(sso),
     retention: retentionHandler(() => current.config.retention, now),
@@ -149,13 +158,21 @@ export async function openCore(settings: Settings, options: CoreOptions): Promis
   for (const bot of bots) {
     handlers[`deliver-${bot.platform}`] = deliveryHandler({ store, bot, log, monitor, project });
   }
-  jobs.handle(handlers);
+  const run = runHandler(engine);
+  // A shell that may see other files than the servers do leaves approved changes to them.
+  const isAtHome =
+    isEmbedded || options.isServer || (await sharesWorkspaces(store.db, current.config.projects));
+  const runs = isAtHome ? { run: only ? attending(engine, run) : run } : {};
+  const bySide = { whole: { ...handlers, ...runs }, gateway: handlers, executor: runs };
+  jobs.handle(bySide[only ?? "whole"]);
 
   const shell = createShell(services);
   return {
     ...services,
-    shell: options.isBrief ? connectingLate(shell, () => connect(current.config)) : shell,
+    shell: options.isBrief ? connectingLate(shell, () => supply.connect(current.config)) : shell,
     async serve() {
+      await supply.serve();
+      if (only === "executor") return jobs.poll();
       await reloader.serve();
       await jobs.poll();
       await jobs.transact((tx) => tx.handOn(nextRetention()));

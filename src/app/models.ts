@@ -13,10 +13,13 @@ export interface Models {
   nameFor(project: string): string | undefined;
 }
 
+const NO_MODELS: Models = { modelFor: () => undefined, nameFor: () => undefined };
+
 const loadClient = () => import("../agent/model/connect.ts");
 
 /** The model's client is slow to load, so a process without a model does not load it. */
 export async function modelConnector({ config, env }: Settings, log?: Log, monitor?: Monitor) {
+  if (config.only === "executor") return () => NO_MODELS;
   if (config.projects.some(({ name }) => modelSettings(config, env, name))) await loadClient();
 
   return (latest: Config): Models => ({

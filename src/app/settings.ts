@@ -1,5 +1,6 @@
 import { type Config, dataFolderOf, loadConfig } from "../config/config.ts";
 import { type Env, parseEnv, type Variables, withDotEnv } from "../config/env.ts";
+import type { Side } from "../domain/replica.ts";
 
 export const DEFAULT_CONFIG = "sayso.yaml";
 
@@ -14,8 +15,9 @@ export interface Settings {
 export function loadSettings(
   configFile = DEFAULT_CONFIG,
   variables: Variables = withDotEnv(process.env, ".env"),
+  only?: Side,
 ): Settings {
-  const env = parseEnv(variables);
-  const config = loadConfig(configFile, variables);
+  const env = parseEnv(only ? { ...variables, SAYSO_ONLY: only } : variables);
+  const config = loadConfig(configFile, variables, { only: env.SAYSO_ONLY });
   return { variables, env, config, dataFolder: dataFolderOf(configFile) };
 }

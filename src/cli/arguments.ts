@@ -4,6 +4,7 @@ import { messageOf, SaysoError } from "../domain/errors.ts";
 const OPTIONS = {
   config: { type: "string" },
   project: { type: "string" },
+  only: { type: "string" },
   json: { type: "boolean" },
   help: { type: "boolean", short: "h" },
   version: { type: "boolean" },
@@ -14,6 +15,7 @@ export interface Arguments {
   words: string[];
   config?: string;
   project?: string;
+  only?: string;
   json?: boolean;
   help?: boolean;
   version?: boolean;
@@ -33,6 +35,7 @@ export function readArguments(args: string[]): Arguments {
       args: args.filter((_, index) => taken.has(index)),
       options: OPTIONS,
     });
+    if (values.only?.trim() === "") throw new Error("--only needs gateway or executor");
     return { ...values, words: args.filter((_, index) => !taken.has(index)) };
   } catch (cause) {
     throw new SaysoError("bad_usage", `${messageOf(cause)}. See \`sayso --help\`.`, { cause });

@@ -18,6 +18,14 @@ const SUBJECT = "Configuration";
 /** What a file that loads may still have wrong, and whether its actions reach their targets. */
 export async function checkConfig(settings: Omit<Settings, "dataFolder">): Promise<Finding[]> {
   const { config, env } = settings;
+  const message = `${config.file} has ${countOf(config.projects.length, "project")}.`;
+  const basics: Finding[] = [
+    { level: "ok", subject: SUBJECT, message },
+    ...config.projects.flatMap((project) => checkAdmins(project, env)),
+  ];
+  // A gateway runs no action's code, even to check it.
+  if (config.only === "gateway") return basics;
+
   const log = createLog("silent", process.stderr);
   const dropIns = dropInsOf(settings, { log });
   const catalog = createCatalog({
@@ -29,10 +37,8 @@ export async function checkConfig(settings: Omit<Settings, "dataFolder">): Promi
   try {
     await Promise.all([catalog.connect(config), dropIns.reload()]);
     const snapshots = [...catalog.snapshotsOf(config).values()];
-    const message = `${config.file} has ${countOf(config.projects.length, "project")}.`;
     return [
-      { level: "ok", subject: SUBJECT, message },
-      ...config.projects.flatMap((project) => checkAdmins(project, env)),
+      ...basics,
       ...checkDropIns(dropIns, snapshots),
       ...snapshots.flatMap(checkPatterns),
       ...(await catalog.check(config)),

@@ -15,9 +15,11 @@ import type { ChatPlatform } from "../domain/message.ts";
 import { urlOf } from "../http/server.ts";
 import { connectShell } from "../http/shell-socket.ts";
 import { checkIdentity } from "../identity/doctor.ts";
+import type { Db } from "../store/schema.ts";
 import { doChore, openAlone } from "./chore.ts";
 import { checkConfig } from "./doctor-config.ts";
 import { checkModels } from "./doctor-models.ts";
+import { checkReplicas } from "./doctor-split.ts";
 
 /** `sayso doctor`: checks every part, even after one fails, and exits 1 on any problem. */
 export async function doctor(configFile: string, { json }: { json?: boolean }): Promise<number> {
@@ -34,11 +36,17 @@ async function checkEverything(configFile: string): Promise<Finding[]> {
   );
   let config: Config | undefined;
   const configFindings = await checking("Configuration", async () => {
-    config = loadConfig(configFile, variables);
+    config = loadConfig(configFile, variables, { only: env.SAYSO_ONLY });
     return checkConfig({ config, env, variables });
   });
+  const database = checking("Database", () =>
+    checkDatabase(configFile, env, async (db) =>
+      config ? checkReplicas(db, config, variables) : [],
+    ),
+  );
+  if (env.SAYSO_ONLY === "executor") return [...misnamed, ...configFindings, ...(await database)];
   const others = await Promise.all([
-    checking("Database", () => checkDatabase(configFile, env)),
+    database,
     checking("Model", () => checkModels(config, env)),
     checking("Identity", () => checkIdentity(config, env, urlOf(env.HOST, env.PORT))),
     checking("Slack", () => checkSlack(config, env)),
@@ -57,13 +65,19 @@ async function checking(subject: string, check: () => Promise<Finding[]>): Promi
   }
 }
 
-async function checkDatabase(configFile: string, env: Env): Promise<Finding[]> {
+async function checkDatabase(
+  configFile: string,
+  env: Env,
+  inspect: (db: Db) => Promise<Finding[]>,
+): Promise<Finding[]> {
   const subject = "Database";
   const dataFolder = dataFolderOf(configFile);
+  let replicas: Finding[] = [];
   if (env.DATABASE_URL || !(await connectShell(dataFolder))) {
     await doChore(async (chore) => {
       const store = await openAlone({ env, dataFolder }, chore);
       await openVault({ env, dataFolder }, { store, ...chore });
+      if (env.DATABASE_URL) replicas = await inspect(store.db);
     });
   }
   if (!env.DATABASE_URL) {
@@ -83,10 +97,10 @@ async function checkDatabase(configFile: string, env: Env): Promise<Finding[]> {
     subject,
     message: "Postgres is connected and up to date.",
   };
-  if (env.SAYSO_SECRET) return [connected];
+  if (env.SAYSO_SECRET) return [connected, ...replicas];
   const message = "SAYSO_SECRET is not set, so whatever must be stored encrypted will be refused.";
   const fix = "Set it to the output of `openssl rand -hex 32`.";
-  return [connected, { level: "warning", subject, message, fix }];
+  return [connected, { level: "warning", subject, message, fix }, ...replicas];
 }
 
 async function checkSlack(config: Config | undefined, env: Env): Promise<Finding[]> {

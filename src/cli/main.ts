@@ -107,6 +107,8 @@ const PROGRAMS: Program[] = [
 export async function main(argv: string[]): Promise<number> {
   const args = readArguments(argv);
   const config = args.config ?? DEFAULT_CONFIG;
+  // Every command reads its settings for itself, and finds the option among the variables.
+  if (args.only) process.env.SAYSO_ONLY = args.only;
   const name = args.words[0]?.toLowerCase() ?? "help";
   if (args.version || args.help || name === "help") {
     console.log(args.version ? VERSION : usage());
@@ -141,7 +143,7 @@ function usage(): string {
       ? `  ${left}\n  ${" ".repeat(width)}  ${right}`
       : `  ${left.padEnd(width)}  ${right}`;
   return [
-    "Usage: sayso COMMAND [--config FILE] [--project NAME] [--json]",
+    "Usage: sayso COMMAND [--config FILE] [--project NAME] [--only gateway|executor] [--json]",
     "",
     ...PROGRAMS.map(({ name, takes = "", description }) => row(`${name} ${takes}`, description)),
     "",

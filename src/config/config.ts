@@ -1,6 +1,7 @@
 import { existsSync, statSync, unwatchFile, watchFile } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { messageOf, SaysoError } from "../domain/errors.ts";
+import type { Side } from "../domain/replica.ts";
 import type { Retention } from "../domain/retention.ts";
 import type { Secret } from "../domain/secrets.ts";
 import type { Variables } from "./env.ts";
@@ -8,6 +9,7 @@ import type { IdentitySettings } from "./identity.ts";
 import type { ModelSections } from "./model-choice.ts";
 import { configSchema, type ProjectSettings } from "./schema.ts";
 import { secretsOf } from "./secrets.ts";
+import { partFor } from "./sides.ts";
 import { readTextFile } from "./text-file.ts";
 import { parseYaml } from "./yaml.ts";
 
@@ -23,12 +25,14 @@ export interface Config extends ModelSections {
   retention: Retention;
   projects: ProjectSettings[];
   secrets: Secret[];
+  /** It holds only what this side of a split deployment needs. */
+  only?: Side;
 }
 
 export function loadConfig(
   file: string,
   variables: Variables,
-  { allowUnset = false } = {},
+  { allowUnset, only }: { allowUnset?: boolean; only?: Side } = {},
 ): Config {
   if (!existsSync(file)) {
     const fix = "Run `sayso init` to write one, or name another with --config.";
@@ -37,8 +41,9 @@ export function loadConfig(
   const stamp = stampOf(file);
   const text = readTextFile(file);
   const schema = configSchema(dirname(resolve(file)), text);
-  const parsed = parseYaml({ file, text, variables, allowUnset }, schema);
-  return { file: resolve(file), text, stamp, secrets: secretsOf(text, variables), ...parsed };
+  const narrow = only && ((whole: unknown) => partFor(only, whole));
+  const parsed = parseYaml({ file, text, variables, allowUnset, narrow }, schema);
+  return { file: resolve(file), text, stamp, only, secrets: secretsOf(text, variables), ...parsed };
 }
 
 export function dataFolderOf(configFile: string): string {
@@ -61,7 +66,7 @@ export function watchConfig(loaded: Config, variables: Variables, listener: Conf
   let timer: NodeJS.Timeout | undefined;
   function reload(): void {
     try {
-      listener.changed(loadConfig(loaded.file, variables));
+      listener.changed(loadConfig(loaded.file, variables, { only: loaded.only }));
     } catch (error) {
       listener.broken(messageOf(error));
     }

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { parse } from "dotenv";
 import { z } from "zod";
 import { SaysoError } from "../domain/errors.ts";
+import { SIDES } from "../domain/replica.ts";
 import { nearest } from "../domain/text.ts";
 import { readTextFile } from "./text-file.ts";
 
@@ -29,6 +30,11 @@ const envSchema = z.object({
   OPENAI_BASE_URL: webUrl.optional(),
   SAYSO_SECRET: secret.optional(),
   SAYSO_SECRET_PREVIOUS: secret.optional(),
+  SAYSO_ONLY: z
+    .string()
+    .toLowerCase()
+    .pipe(z.enum(SIDES, `(or --only) must be ${SIDES.join(" or ")}`))
+    .optional(),
   METRICS_TOKEN: z
     .string()
     .regex(
@@ -92,6 +98,13 @@ export function parseEnv(variables: Variables): Env {
   if (!parsed.success) {
     const lines = parsed.error.issues.map(({ path, message }) => `${path.join("")} ${message}.`);
     throw new SaysoError("bad_config", lines.join("\n"));
+  }
+  const { SAYSO_ONLY: only, DATABASE_URL: database } = parsed.data;
+  if (only && !database) {
+    const message =
+      `A separate ${only} meets the other side in Postgres, and the embedded database has room ` +
+      "for one process. Set DATABASE_URL on each side, or leave out --only and SAYSO_ONLY.";
+    throw new SaysoError("bad_config", message);
   }
   return parsed.data;
 }

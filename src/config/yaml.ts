@@ -19,11 +19,13 @@ export interface YamlSource {
   variables?: Variables;
   /** One that is not set stays as written, for work that needs no secret. */
   allowUnset?: boolean;
+  /** Picks the part of the file that counts. The rest is not checked, and needs no variable. */
+  narrow?(whole: unknown): unknown;
 }
 
 /** Parses and validates a YAML file. Each problem is reported as `FILE:LINE: key: what to do`. */
 export function parseYaml<T>(source: YamlSource, schema: z.ZodType<T>): T {
-  const { file, text, variables, allowUnset } = source;
+  const { file, text, variables, allowUnset, narrow } = source;
   const lineCounter = new LineCounter();
   const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true });
 
@@ -42,14 +44,16 @@ export function parseYaml<T>(source: YamlSource, schema: z.ZodType<T>): T {
   if (tagged.length > 0) fail(tagged);
 
   const unset = variables ? fillVariables(document, variables) : [];
-  if (unset.length > 0 && !allowUnset) fail(unset);
-
   let value: unknown;
   try {
     value = document.toJS();
   } catch (error) {
     fail([{ offset: 0, message: `not valid YAML: ${messageOf(error)}` }]);
   }
+  if (narrow) value = narrow(value);
+  const missing = unset.filter(({ written }) => !narrow || JSON.stringify(value).includes(written));
+  if (missing.length > 0 && !allowUnset) fail(missing);
+
   const parsed = schema.safeParse(value ?? {}, { error: wordTypeErrors });
   if (parsed.success) return parsed.data;
   fail(parsed.error.issues.flatMap((issue) => problemsOf(issue, document)));
@@ -127,15 +131,15 @@ function findTags(document: Document): Problem[] {
   return problems;
 }
 
-function fillVariables(document: Document, variables: Variables): Problem[] {
-  const problems: Problem[] = [];
+function fillVariables(document: Document, variables: Variables) {
+  const problems: (Problem & { written: string })[] = [];
   visit(document, {
     Scalar(_key, node) {
       if (typeof node.value !== "string") return;
       node.value = node.value.replace(VARIABLE, (whole, name: string) => {
         const value = variables[name];
         const message = `the variable ${name} is not set. Set it in the environment or in .env.`;
-        if (!value) problems.push({ offset: node.range?.[0] ?? 0, message });
+        if (!value) problems.push({ offset: node.range?.[0] ?? 0, message, written: whole });
         return value || whole;
       });
     },

@@ -65,10 +65,12 @@ export type RunResult =
  */
 export interface ActionRunner {
   readonly actions: readonly ActionInfo[];
+  /** Set when `actions` is empty because no executor has listed them. */
+  readonly whyUnlisted?: string;
   /** Whatever the other methods return is masked already. */
   mask(text: string): string;
-  /** The input as the action would get it, or what is wrong with it. */
-  validate(call: Call): Promise<{ input: Json } | { problem: string }>;
+  /** The input as the action would get it, or what is wrong with it, or why nobody could tell. */
+  validate(call: Call): Promise<{ input: Json } | { problem: string; isUnanswered?: true }>;
   preview(step: Invocation, earlier: PreviewedStep[], signal: AbortSignal): Promise<PreviewResult>;
   /** Why the approval no longer holds, if it does not. */
   check(

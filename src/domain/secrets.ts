@@ -16,7 +16,7 @@ export function createMask(secrets: Secret[]): Mask {
   const spellings = secrets
     .flatMap((secret) => [secret, ...passwordOf(secret)])
     .filter(({ value }) => value.length >= SHORTEST_SECRET)
-    .flatMap(({ name, value }) => encodingsOf(value).map((spelling) => [spelling, name] as const))
+    .flatMap(({ name, value }) => spellingsOf(value).map((spelling) => [spelling, name] as const))
     // A secret may hold another, as a URL holds its password.
     .sort(([a], [b]) => b.length - a.length);
   if (spellings.length === 0) return (text) => text;
@@ -33,7 +33,7 @@ export function passwordOf({ name, value }: Secret): Secret[] {
   return password ? [{ name, value: percentDecode(password) }] : [];
 }
 
-function encodingsOf(value: string): string[] {
+export function spellingsOf(value: string): string[] {
   const base64 = Buffer.from(value).toString("base64").replace(/=+$/, "");
   return [value, JSON.stringify(value).slice(1, -1), ...inUrl(value), base64];
 }

@@ -92,6 +92,7 @@ export async function judge(
   };
 
   noteForLog({ intent: draft.id, stage: "decide" });
+  if (runner.whyUnlisted) return { ...draft, status: "failed", error: runner.whyUnlisted };
   if (!info) {
     const names = runner.actions.map(({ name }) => name);
     const error = `There is no action "${action}".${didYouMean(action, names)}`;
@@ -101,6 +102,7 @@ export async function judge(
   if (barred) return denied(draft, denial(project.policy.id, { rule: "agent", message: barred }));
   const valid = unfit ? { problem: unfit } : await runner.validate(call);
   if ("problem" in valid) {
+    if (valid.isUnanswered) return { ...draft, status: "failed", error: valid.problem };
     return { ...draft, status: "denied", error: `Bad input. ${valid.problem}`, malformed: true };
   }
 

@@ -26,6 +26,7 @@ import type { Document, OptionalDocument } from "./documents.ts";
 import type { IdentityTables } from "./identity-tables.ts";
 import type { MonitoringTables } from "./monitoring-tables.ts";
 import type { PolicyTables } from "./policy-tables.ts";
+import type { ReplicaTables } from "./replica-tables.ts";
 import type { StateTables } from "./state-tables.ts";
 import type { UpkeepTables } from "./upkeep-tables.ts";
 import type { WebhookTables } from "./webhook-tables.ts";
@@ -43,6 +44,7 @@ export interface Schema
     IdentityTables,
     MonitoringTables,
     PolicyTables,
+    ReplicaTables,
     StateTables,
     UpkeepTables,
     WebhookTables,

@@ -1,0 +1,56 @@
+import type { ActionContext, Call } from "../../domain/action.ts";
+import type { AgentDefinition } from "../../domain/agent.ts";
+import type { LoadError, Reloaded } from "../../domain/drop-in.ts";
+import type {
+  ActionInfo,
+  ActionRunner,
+  Execution,
+  Invocation,
+  PreviewedStep,
+} from "../../domain/runner.ts";
+import type { Fingerprint } from "./fingerprints.ts";
+
+/** All that a gateway can ask of an executor. None has an effect, so each may be asked twice. */
+export interface Questions {
+  validate: { project: string; call: Call };
+  preview: { step: Invocation; earlier: PreviewedStep[] };
+  read: { step: Execution };
+  undo: { step: Execution; ran: Parameters<ActionRunner["undo"]>[1] };
+  instructions: { agent: string; context: Omit<ActionContext, "origin" | "signal"> };
+  reload: Record<string, never>;
+}
+
+export interface Answers {
+  validate: Awaited<ReturnType<ActionRunner["validate"]>>;
+  preview: Awaited<ReturnType<ActionRunner["preview"]>>;
+  read: Awaited<ReturnType<ActionRunner["run"]>>;
+  undo: Awaited<ReturnType<ActionRunner["undo"]>>;
+  instructions: string;
+  reload: Reloaded;
+}
+
+export type Method = keyof Questions;
+
+export interface Request<M extends Method = Method> {
+  method: M;
+  question: Questions[M];
+  requestId?: string;
+}
+
+export type Reply<M extends Method = Method> = { answer: Answers[M] } | { failure: string };
+
+/** An agent whose instructions are code has no `text`, and an executor works them out. */
+export type OfferedAgent = Omit<AgentDefinition, "instructions"> & { text?: string };
+
+/** What one side tells the other. Only an executor has a `catalog`. */
+export interface Offer {
+  fingerprints: Fingerprint[];
+  catalog?: {
+    actions: [project: string, actions: readonly ActionInfo[]][];
+    agents: OfferedAgent[];
+    loadErrors: LoadError[];
+  };
+}
+
+export const START_EXECUTOR = "An admin must start one with `sayso start --only executor`.";
+export const NO_EXECUTOR = `No executor is running, so nothing can be read or changed. ${START_EXECUTOR}`;

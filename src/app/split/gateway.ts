@@ -1,0 +1,70 @@
+import { createAsk } from "../../actions/remote/ask.ts";
+import { fingerprintsOf } from "../../actions/remote/fingerprints.ts";
+import { followOffers, type Offering, publishOffers } from "../../actions/remote/offers.ts";
+import { START_EXECUTOR } from "../../actions/remote/protocol.ts";
+import { remoteSnapshot } from "../../actions/remote/runner.ts";
+import { UsageError } from "../../commands/command.ts";
+import { createMask } from "../../domain/secrets.ts";
+import { serially } from "../../domain/serially.ts";
+import { noteUnattended } from "../../engine/unattended.ts";
+import type { Settings } from "../settings.ts";
+import type { Supply, SupplyOptions } from "../supply.ts";
+import { openLine } from "./line.ts";
+
+/** Loads no drop-in and starts no server. All that it knows of actions is what executors offer. */
+export async function gatewaySupply(settings: Settings, options: SupplyOptions): Promise<Supply> {
+  const { log, replica, changed, engine, teardown } = options;
+  const line = await openLine(options);
+  const executors = await followOffers(line, { of: "executor", changed });
+  const ask = createAsk(line);
+
+  let { secrets } = settings.config;
+  let offering: Offering | undefined;
+  if (replica) {
+    const make = async () => ({ fingerprints: fingerprintsOf(secrets, replica) });
+    offering = publishOffers(line, { replica, side: "gateway", make });
+    await offering.update();
+  }
+
+  let wasLive = true;
+  let isServing = false;
+  const watchExecutors = serially(async () => {
+    if (!isServing) return;
+    const isLive = executors.isLive();
+    if (isLive && !wasLive) log.info({}, "an executor is running");
+    if (wasLive && !isLive) log.warn({ fix: START_EXECUTOR }, "no executor is running");
+    wasLive = isLive;
+    if (isLive) return;
+    await noteUnattended(engine()).catch((err) => log.debug({ err }, "could not update cards"));
+  });
+
+  return {
+    snapshotsOf(config) {
+      const ownMask = createMask(config.secrets);
+      const mask = (text: string) => executors.mask(ownMask(text));
+      const remote = { ask, mask, catalog: executors.latest()?.catalog };
+      return new Map(config.projects.map((one) => [one.name, remoteSnapshot(one, remote)]));
+    },
+    connect: async () => {},
+    follow(config) {
+      secrets = config.secrets;
+      void offering?.update();
+    },
+    watch() {},
+    loadErrors: () => executors.latest()?.catalog?.loadErrors ?? [],
+    async reload() {
+      const reply = await ask("reload", {});
+      if ("failure" in reply) throw new UsageError(reply.failure);
+      await executors.refresh();
+      return reply.answer;
+    },
+    async serve() {
+      isServing = true;
+      line.signals.on("tick", watchExecutors);
+      teardown.add(() => {
+        isServing = false;
+        return watchExecutors();
+      });
+    },
+  };
+}

@@ -1,0 +1,10 @@
+import type { Line } from "../../actions/remote/offers.ts";
+import { listenForSignals } from "../../actions/remote/signals.ts";
+import type { SupplyOptions } from "../supply.ts";
+
+export async function openLine({ store, log, teardown }: SupplyOptions): Promise<Line> {
+  if (store.backend.kind !== "postgres") throw new Error("The two sides meet only in Postgres.");
+  const signals = await listenForSignals(store.backend.url, log);
+  teardown.add(signals.close);
+  return { db: store.db, log, signals };
+}
