@@ -58,6 +58,10 @@ export async function sharesWorkspaces(db: Db, projects: ProjectSettings[]): Pro
   return replicas.every(({ workspaces }) => unproven(claims, workspaces.claims).length === 0);
 }
 
+function runsWith({ workspaces }: Replica, project: string): boolean {
+  return workspaces.status !== "starting" && Object.hasOwn(workspaces.claims, project);
+}
+
 async function untilAgreed(presence: Presence, log: Log, { signal, disagreed }: Waiting) {
   const { stance } = presence;
   /** By folder. Undefined where none can be made. */
@@ -96,12 +100,14 @@ async function untilAgreed(presence: Presence, log: Log, { signal, disagreed }: 
     let isAgreed = true;
     for (const [rank, peer] of replicas.entries()) {
       if (rank === ownRank) continue;
-      // Of two that start together, the later one gives way.
-      const givesWay = peer.workspaces.status === "starting" && rank > ownRank;
       for (const pair of unproven(claims, peer.workspaces.claims)) {
         const verdict = await isShared(pair, peer);
         if (verdict) continue;
         isAgreed = false;
+        // Of two that start together, one that runs already decides. Failing that, the earlier wins.
+        const givesWay =
+          peer.workspaces.status === "starting" &&
+          (rank > ownRank || replicas.some((one) => runsWith(one, pair.project)));
         if (hasRenewed(peer) && verdict === false && !givesWay) {
           disagreed(describeDisagreement(pair, peer.name));
         }
