@@ -14,6 +14,7 @@ import type { CommandSummary } from "../domain/parameter.ts";
 import type { Text } from "../domain/post.ts";
 import type { Bookmarks } from "./bookmarks.ts";
 import type { Downloaded, DownloadLimits } from "./download.ts";
+import type { GatewayLease } from "./gateway-lease.ts";
 
 export type { Text };
 
@@ -71,6 +72,7 @@ export interface Bot {
   start(desk: Desk): Promise<void>;
   /** Stops taking events. Posting still works afterwards, so that the outbox can drain. */
   stop(): Promise<void>;
+  /** Also true on standby, while another replica takes the events. */
   isConnected(): boolean;
   /** Cuts text into pieces that each fit one message, losing nothing. Same input, same pieces. */
   split(text: Text): Text[];
@@ -173,6 +175,7 @@ export interface Desk {
   /** The oldest cards, over all projects, on which this sender's vote would count now. */
   awaiting(sender: Sender, most: number): Promise<{ cards: Awaiting[]; hasMore: boolean }>;
   readonly bookmarks: Bookmarks;
+  gatewayLease(platform: ChatPlatform): GatewayLease;
   /** The keys of `everyone` in every project, which are the only ones worth looking up. */
   audiences(): string[];
   /** Where several share a first word, that word alone means the first of them. */

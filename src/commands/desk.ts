@@ -1,5 +1,6 @@
 import { createBookmarks } from "../chat/bookmarks.ts";
 import type { Desk } from "../chat/bot.ts";
+import { createGatewayLease } from "../chat/gateway-lease.ts";
 import { withNewRequestId } from "../domain/log.ts";
 import type { IncomingMessage } from "../domain/message.ts";
 import { escapeUnstorable } from "../domain/text.ts";
@@ -36,6 +37,7 @@ export function createDesk(services: Services): Desk {
       return listAwaiting(engine, { projects: projects(), account: sender.account, most });
     },
     bookmarks: createBookmarks(engine.store, projects),
+    gatewayLease: (platform) => createGatewayLease(engine.store, platform),
     audiences: () => [...new Set(projects().flatMap(({ everyone }) => [...everyone.keys()]))],
     commands: COMMANDS.filter(({ shellOnly }) => !shellOnly),
     suggest: (completion) => suggest(services, completion),

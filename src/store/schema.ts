@@ -23,6 +23,7 @@ import type { AutomationTables } from "./automation-tables.ts";
 import type { BookmarkTables } from "./bookmark-tables.ts";
 import type { ConsoleTables } from "./console-tables.ts";
 import type { Document, OptionalDocument } from "./documents.ts";
+import type { GatewayTables } from "./gateway-tables.ts";
 import type { IdentityTables } from "./identity-tables.ts";
 import type { MonitoringTables } from "./monitoring-tables.ts";
 import type { PolicyTables } from "./policy-tables.ts";
@@ -40,6 +41,7 @@ export interface Schema
     AuditTables,
     AutomationTables,
     BookmarkTables,
+    GatewayTables,
     ConsoleTables,
     IdentityTables,
     MonitoringTables,

@@ -27,18 +27,20 @@ export interface PlatformStandIn {
    * options, or into `/sayso other` if the options would not take them.
    */
   slash(from: string, text: string, channel?: string): Promise<void>;
-  /** Clicks a button that the post has or once had, and waits for the acknowledgement. */
-  click(from: string, post: Post, label: string): Promise<void>;
+  /** Clicks a button that the post has or once had, and says whether that was acknowledged in time. */
+  click(from: string, post: Post, label: string): Promise<boolean>;
   /** Waits for a form to open for this person, submits it, and waits for the acknowledgement. */
-  submitReason(from: string, reason: string): Promise<void>;
+  submitReason(from: string, reason: string): Promise<boolean>;
 
+  hasForm(person: string): boolean;
+  closeForm(person: string): void;
   /** Waits for the form of the Edit button to open for this person, and gives its fields by label. */
   form(person: string): Promise<Record<string, string>>;
   /**
    * Submits that form with these fields changed, and waits for the acknowledgement. Errors that the
    * form shows count as whispers.
    */
-  submitForm(from: string, changes: Record<string, string>): Promise<void>;
+  submitForm(from: string, changes: Record<string, string>): Promise<boolean>;
   /** Another bot posts an alert, with `text` in an attachment or embed as alerting tools do. */
   alert(alert: { from: string; text: string; thread?: string; mention?: boolean }): Promise<Sent>;
 

@@ -8,6 +8,14 @@ import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 
 const DEBIAN_VERSIONS = "/usr/lib/postgresql";
+const ALWAYS = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "jit=off"];
+const QUICK = [
+  "fsync=off",
+  "full_page_writes=off",
+  "autovacuum=off",
+  "wal_level=minimal",
+  "max_wal_senders=0",
+];
 
 export function findPostgresPrograms() {
   const versions = existsSync(DEBIAN_VERSIONS) ? readdirSync(DEBIAN_VERSIONS) : [];
@@ -34,7 +42,7 @@ function quickFolder() {
 }
 
 /** Starts a throwaway server on loopback. Postgres refuses to run as root. */
-export async function startPostgres(programs) {
+export async function startPostgres(programs, { isCrashSafe = false } = {}) {
   const folder = mkdtempSync(join(quickFolder(), "sayso-postgres-"));
   const id = (flag) => Number(execFileSync("id", [flag, "nobody"], { encoding: "utf8" }));
   const user = process.getuid?.() === 0 ? { uid: id("-u"), gid: id("-g") } : undefined;
@@ -55,41 +63,41 @@ export async function startPostgres(programs) {
   ];
   execFileSync(join(programs, "initdb"), init, options);
   const port = await freePort();
-  const settings = [
-    "listen_addresses=127.0.0.1",
-    "unix_socket_directories=",
-    "fsync=off",
-    "full_page_writes=off",
-    "autovacuum=off",
-    "jit=off",
-    "wal_level=minimal",
-    "max_wal_senders=0",
-  ];
-  const args = [
-    "-D",
-    folder,
-    "-p",
-    String(port),
-    ...settings.flatMap((setting) => ["-c", setting]),
-  ];
-  const server = spawn(join(programs, "postgres"), args, { ...options, stdio: "ignore" });
-  const exited = once(server, "exit");
-
+  const settings = [...ALWAYS, ...(isCrashSafe ? [] : QUICK)];
+  const args = ["-D", folder, "-p", String(port), ...settings.flatMap((each) => ["-c", each])];
   const url = `postgres://sayso@127.0.0.1:${port}`;
-  for (let tries = 0; ; tries++) {
-    try {
-      await queryPostgres(`${url}/postgres`, "select 1");
-      break;
-    } catch (error) {
-      if (tries > 200) throw error;
-      await sleep(100);
+
+  async function launch() {
+    const child = spawn(join(programs, "postgres"), args, { ...options, stdio: "ignore" });
+    const end = () => child.kill("SIGQUIT");
+    process.once("exit", end);
+    const exited = once(child, "exit").then(() => process.off("exit", end));
+    for (let tries = 0; ; tries++) {
+      try {
+        await queryPostgres(`${url}/postgres`, "select 1");
+        break;
+      } catch (error) {
+        if (tries > 600) throw error;
+        await sleep(100);
+      }
     }
+    return async function crash() {
+      end();
+      await exited;
+    };
   }
+
+  let crash = await launch();
   return {
     url,
+    /** Ends it with no checkpoint, so that it recovers from its log. `whileDown` runs in between. */
+    async restart(whileDown) {
+      await crash();
+      await whileDown();
+      crash = await launch();
+    },
     async stop() {
-      server.kill("SIGQUIT");
-      await exited;
+      await crash();
       rmSync(folder, { recursive: true, force: true });
     },
   };

@@ -16,9 +16,9 @@ import { startSlack } from "./slack/stand-in.ts";
 export const APP_YAML = "name: checkout\ntimeout: 30\nretries: 3\n";
 
 const STAND_INS = {
-  slack: () => startSlack(),
-  "slack over HTTP": () => startSlack({ transport: "http" }),
-  discord: () => startDiscord(),
+  slack: (options) => startSlack(options),
+  "slack over HTTP": (options) => startSlack({ ...options, transport: "http" }),
+  discord: (options) => startDiscord(undefined, options),
 };
 
 export const call = (name, input) => ({ calls: [{ name, input }] });
@@ -43,7 +43,7 @@ export async function setUpTeam(options = {}) {
   for (const [name, content] of Object.entries(files))
     writeInto(folder, `workspace/${name}`, content);
   const [chat, model, database] = await Promise.all([
-    STAND_INS[platform](),
+    STAND_INS[platform]({ interfere: options.interfere }),
     startModel(),
     emptyDatabase(kind, folder),
   ]);

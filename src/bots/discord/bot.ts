@@ -12,7 +12,10 @@ import { createDelivery } from "./delivery.ts";
 import { DRAFT_PACE } from "./draft.ts";
 import { createGateway, type Gateway } from "./gateway.ts";
 import { createHistory } from "./history.ts";
+import { createHolder, type Holder, type Listening } from "./holder.ts";
+import { pauseBeforeLogin } from "./logins.ts";
 import { createMessages } from "./messages.ts";
+import { startErrorFor } from "./refusals.ts";
 import { registerCommand } from "./registration.ts";
 import { createSenders } from "./senders.ts";
 import { splitText } from "./text.ts";
@@ -39,7 +42,9 @@ export function createDiscordBot(settings: DiscordSettings, log: Log): Bot {
   };
 
   const handling = new Set<Promise<void>>();
-  let running: { gateway: Gateway; stopping: AbortController } | undefined;
+  let holder: Holder | undefined;
+  /** Knows names, even once it is closed. A replica that has always stood by has none. */
+  let latest: Gateway | undefined;
 
   function track(handle: () => Promise<void>) {
     const work = withNewRequestId(() =>
@@ -62,37 +67,50 @@ export function createDiscordBot(settings: DiscordSettings, log: Log): Bot {
     }
   }
 
-  async function start(desk: Desk) {
+  function listen(desk: Desk): Listening {
     const gateway = createGateway(settings, once, log);
+    latest = gateway;
     const stopping = new AbortController();
     // During an outage, every busy channel waits on this signal.
     setMaxListeners(0, stopping.signal);
-    running = { gateway, stopping };
 
     const context = { api: patient, desk, describeSender: createSenders(once, desk, log), log };
-    const messages = createMessages({
-      ...context,
-      gateway,
-      whisper,
-      stopping: stopping.signal,
+    const messages = createMessages({ ...context, gateway, whisper, stopping: stopping.signal });
+    return {
+      async open() {
+        const application = await gateway.open({
+          session: messages.beginSession,
+          ready: () => track(messages.catchUp),
+          message: (message) => track(() => messages.handle(message)),
+          interaction: (interaction) => track(() => handleInteraction(context, interaction)),
+        });
+        // Catching up tries this again, and logs a failure.
+        await messages.markStart().catch(() => "later");
+        await registerCommand(once, { application, commands: desk.commands, log });
+      },
+      isConnected: gateway.isConnected,
+      close() {
+        stopping.abort();
+        return gateway.close();
+      },
+    };
+  }
+
+  function start(desk: Desk) {
+    holder = createHolder({
+      lease: desk.gatewayLease("discord"),
+      listen: () => listen(desk),
+      pauseBeforeLogin: () =>
+        pauseBeforeLogin(patient).catch((error: unknown) => {
+          throw startErrorFor(error);
+        }),
+      log,
     });
-    const application = await gateway.open({
-      session: messages.beginSession,
-      ready: () => track(messages.catchUp),
-      message: (message) => track(() => messages.handle(message)),
-      interaction: (interaction) => track(() => handleInteraction(context, interaction)),
-    });
-    // Catching up tries this again, and logs a failure.
-    await messages.markStart().catch(() => "later");
-    await registerCommand(once, { application, commands: desk.commands, log });
+    return holder.start();
   }
 
   async function stop() {
-    if (!running) return;
-    const { gateway, stopping } = running;
-    running = undefined;
-    stopping.abort();
-    await gateway.close();
+    await holder?.stop();
     await within(DRAIN_WITHIN_MS, Promise.all(handling));
   }
 
@@ -100,7 +118,7 @@ export function createDiscordBot(settings: DiscordSettings, log: Log): Bot {
     platform: "discord",
     start,
     stop,
-    isConnected: () => running?.gateway.isConnected() ?? false,
+    isConnected: () => holder?.isReady() ?? false,
     split: splitText,
     post,
     upload,
@@ -111,8 +129,8 @@ export function createDiscordBot(settings: DiscordSettings, log: Log): Bot {
     draftPace: DRAFT_PACE,
     showWorking: createTyping(once, delivery, log),
     history: createHistory(once, delivery, () => ({
-      self: running?.gateway.identityIn(undefined).user,
-      nameOf: (id) => running?.gateway.nameOf(id),
+      self: latest?.identityIn(undefined).user,
+      nameOf: (id) => latest?.nameOf(id),
     })),
     download: (upload, limits) => download(upload, fileHost, limits),
     whisper,

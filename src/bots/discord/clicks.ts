@@ -23,9 +23,16 @@ export interface ClickContext {
   log: Log;
 }
 
+const LAST_WAIT_MS = 200;
+
 const NOT_RECORDED: RefusedClick = {
   accepted: false,
   notice: [["Sayso could not record your click. If the card does not change, click again."]],
+};
+
+const NOT_YET: RefusedClick = {
+  accepted: false,
+  notice: [["Sayso is slow to record your click. If the card does not change, click again."]],
 };
 
 const NOT_OPENED: RefusedClick = {
@@ -136,12 +143,17 @@ async function answerNow(api: Api, interaction: APIInteraction, answer: ClickAns
   await followUp(api, interaction, others);
 }
 
+/** A silent acknowledgement means that the click is committed, so one that is not says so. */
 async function answerLater(
   { api, log }: ClickContext,
   interaction: APIInteraction,
   answer: Promise<ClickAnswer>,
 ) {
-  await deferUpdate(api, interaction).catch((err) => {
+  const prompt = await within(LAST_WAIT_MS, answer);
+  if (prompt === NOT_RECORDED) return answerNow(api, interaction, prompt);
+  const response =
+    prompt === LATE ? answerNow(api, interaction, NOT_YET) : deferUpdate(api, interaction);
+  await response.catch((err) => {
     log.warn({ err }, "Could not acknowledge a click on Discord");
   });
   await followUp(api, interaction, pagesOf(await answer));

@@ -15,3 +15,17 @@ export async function within<T>(limitMs: number, work: Promise<T>): Promise<T | 
     clearTimeout(timer);
   }
 }
+
+/** Waits unless `signal` aborts, and says whether the whole time passed. */
+export function pause(milliseconds: number, signal: AbortSignal): Promise<boolean> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(end, milliseconds);
+    function end() {
+      clearTimeout(timer);
+      signal.removeEventListener("abort", end);
+      resolve(!signal.aborted);
+    }
+    signal.addEventListener("abort", end);
+    if (signal.aborted) end();
+  });
+}

@@ -1,9 +1,7 @@
 import {
   type APIInteraction,
   Client,
-  DiscordjsErrorCodes,
   Events,
-  GatewayCloseCodes,
   GatewayDispatchEvents,
   GatewayIntentBits,
   Options,
@@ -11,15 +9,16 @@ import {
   SimpleShardingStrategy,
 } from "discord.js";
 import { z } from "zod";
-import { codeOf, messageOf, SaysoError } from "../../domain/errors.ts";
+import type { SaysoError } from "../../domain/errors.ts";
 import type { Log } from "../../domain/log.ts";
 import { type Api, type DiscordSettings, restOptions } from "./api.ts";
 import { LATE, within } from "./deadline.ts";
 import { createExpiringMap } from "./expiring.ts";
-import { INTENT_FIX, NETWORK_FIX, TOKEN_FIX } from "./fixes.ts";
 import type { Heard } from "./incoming.ts";
 import { bareToken } from "./invite.ts";
+import { throttleLaterLogins } from "./logins.ts";
 import { parentOfThread } from "./places.ts";
+import { refusalFor, startErrorFor } from "./refusals.ts";
 
 const CONNECT_WITHIN_MS = 45_000;
 const HANDSHAKE_WITHIN_MS = 1000;
@@ -55,8 +54,9 @@ export interface Gateway {
 export function createGateway(settings: DiscordSettings, api: Api, log: Log): Gateway {
   let state: "idle" | "connecting" | "connected" | "refused" = "idle";
   let closed = false;
+  let stopOpening = () => {};
   let refusal: SaysoError | undefined;
-  const client = createClient(settings, () => closed);
+  const client = createClient(settings, api, () => closed);
   const lookedUp = createExpiringMap<z.infer<typeof Channel>>(CHANNEL_REMEMBERED_MS);
 
   function onConnected() {
@@ -90,15 +90,18 @@ export function createGateway(settings: DiscordSettings, api: Api, log: Log): Ga
       if (!closed) listeners.interaction(interaction);
     });
     const ready = new Promise<Client<true>>((resolve) => client.once(Events.ClientReady, resolve));
+    const cutShort = new Promise<typeof LATE>((resolve) => {
+      stopOpening = () => resolve(LATE);
+    });
     state = "connecting";
     try {
       const login = client.login(bareToken(settings.token)).then(() => ready);
-      const loggedIn = await within(CONNECT_WITHIN_MS, login);
+      const loggedIn = await within(CONNECT_WITHIN_MS, Promise.race([login, cutShort]));
       if (loggedIn === LATE) throw new Error("its gateway did not answer");
       return loggedIn.application.id;
     } catch (error) {
       state = "refused";
-      await close();
+      if (!closed) await close();
       throw refusal ?? startErrorFor(error);
     }
   }
@@ -113,6 +116,7 @@ export function createGateway(settings: DiscordSettings, api: Api, log: Log): Ga
       await within(HANDSHAKE_WITHIN_MS, settled);
     }
     await within(CLOSE_WITHIN_MS, client.destroy());
+    stopOpening();
   }
 
   return {
@@ -141,7 +145,7 @@ export function createGateway(settings: DiscordSettings, api: Api, log: Log): Ga
   };
 }
 
-function createClient(settings: DiscordSettings, isClosed: () => boolean): Client {
+function createClient(settings: DiscordSettings, api: Api, isClosed: () => boolean): Client {
   const people = {
     maxSize: CACHED_PEOPLE,
     keepOverLimit: ({ id, client }: { id: string; client: Client }) => id === client.user?.id,
@@ -160,6 +164,7 @@ function createClient(settings: DiscordSettings, isClosed: () => boolean): Clien
       UserManager: people,
     }),
     ws: {
+      buildIdentifyThrottler: () => throttleLaterLogins(api),
       buildStrategy(manager) {
         // A shard that is destroyed between two connections goes on reconnecting for ever. Each
         // attempt first asks for its session, so leaving that unanswered ends them.
@@ -170,24 +175,4 @@ function createClient(settings: DiscordSettings, isClosed: () => boolean): Clien
       },
     },
   });
-}
-
-function refusalFor(closeCode: number): SaysoError {
-  if (closeCode === GatewayCloseCodes.AuthenticationFailed) return badToken();
-  if (closeCode === GatewayCloseCodes.DisallowedIntents) {
-    const message = `The Discord bot's Message Content intent is switched off. ${INTENT_FIX}`;
-    return new SaysoError("bad_config", message);
-  }
-  const reason = GatewayCloseCodes[closeCode] ?? closeCode;
-  return new SaysoError("bot_unreachable", `Discord closed its gateway for good (${reason}).`);
-}
-
-function startErrorFor(error: unknown): SaysoError {
-  if (codeOf(error) === DiscordjsErrorCodes.TokenInvalid) return badToken();
-  const message = `Could not connect to Discord (${messageOf(error)}). ${NETWORK_FIX}`;
-  return new SaysoError("bot_unreachable", message, { cause: error });
-}
-
-function badToken(): SaysoError {
-  return new SaysoError("bad_token", `Discord refused the bot's token. ${TOKEN_FIX}`);
 }

@@ -22,6 +22,8 @@ const NOT_RECORDED: Notice = [
   ],
 ];
 
+const NOT_YET: Notice = [["Sayso is slow to record that. If nothing comes of it, try again."]];
+
 /** What a person is told of a click or a command that came to nothing. */
 interface Refusal {
   notice: Notice;
@@ -89,7 +91,8 @@ export function createIntake({ workspace, desk, roster, log }: Context): EventIn
 
   /**
    * Slack never repeats a click or a command, so one is acknowledged at the deadline even if
-   * `work` has not finished, and the person is told privately if it is refused or fails.
+   * `work` has not finished. Unless it is committed, the person is told so first, since a crash
+   * could follow the acknowledgement.
    */
   async function interact(
     listener: Listener,
@@ -100,11 +103,17 @@ export function createIntake({ workspace, desk, roster, log }: Context): EventIn
       log.error({ err: error }, "Could not record a Slack click or command");
       return { notice: NOT_RECORDED };
     });
-    const response = (await within(ACKNOWLEDGE_BY_MS, outcome))?.response;
+    const say = (notice: Notice) =>
+      tell(workspace, listener, notice).catch(warn("Could not answer privately"));
+
+    const ended = outcome.then((refusal) => ({ refusal }));
+    const prompt = await within(ACKNOWLEDGE_BY_MS, ended);
+    const hasFailed = prompt?.refusal?.notice === NOT_RECORDED;
+    if (!prompt || hasFailed) await say(hasFailed ? NOT_RECORDED : NOT_YET);
+    const response = prompt?.refusal?.response;
     await ack(response).catch(warn("Could not acknowledge a Slack click or command"));
     const refusal = await outcome;
-    if (!refusal || response) return;
-    await tell(workspace, listener, refusal.notice).catch(warn("Could not answer privately"));
+    if (refusal && !response && !hasFailed) await say(refusal.notice);
   }
 
   function warn(message: string) {

@@ -10,6 +10,8 @@ export function clientOptions(settings: SlackSettings, log?: Log): WebClientOpti
     slackApiUrl: settings.apiUrl,
     retryConfig: { retries: 0 },
     rejectRateLimitedCalls: true,
+    // The SDK queues calls past a hundred, so one slow channel's threads would hold up the others.
+    maxRequestConcurrency: Infinity,
     timeout: REQUEST_TIMEOUT_MS,
     logger: sdkLogger(log),
   };

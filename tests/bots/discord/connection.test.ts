@@ -57,7 +57,8 @@ const RUN_UNTIL_INPUT_ENDS = `
   const { DISCORD_TOKEN: token, DISCORD_API_URL: apiUrl } = process.env;
   const write = (fields, message) => console.log(message);
   const bot = createDiscordBot({ token, apiUrl }, { debug: write, info: write, warn: write, error: write });
-  await bot.start({ commands: [], bookmarks: { open: async () => ({ isFirst: true }) } });
+  const gatewayLease = () => ({ claim: async () => true, release: async () => {} });
+  await bot.start({ commands: [], gatewayLease, bookmarks: { open: async () => ({ isFirst: true }) } });
   console.log("Started");
   process.stdin.on("end", () => bot.stop()).resume();
 `;

@@ -99,6 +99,7 @@ export function botFor(discord: DiscordStandIn, settings = discord.settings) {
     editForm: async () => ({ accepted: false, notice: [["This card cannot be edited."]] }),
     awaiting: async () => ({ cards: [], hasMore: false }),
     bookmarks: bookmarksInMemory(),
+    gatewayLease: () => ({ claim: async () => true, release: async () => {} }),
     audiences: () => ["slack", discord.audience],
     commands: COMMANDS,
     suggest: async () => [],

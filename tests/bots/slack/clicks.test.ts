@@ -45,7 +45,9 @@ describe.each(TRANSPORTS)("over %s", (transport) => {
     // How soon it came depends on the machine's load.
     slack.violations.length = 0;
     commit.open();
-    await expect.poll(() => slack.whispersTo("ana")).toEqual(["You need the operator role."]);
+    await expect
+      .poll(() => slack.whispersTo("ana"))
+      .toEqual([expect.stringContaining("slow to record"), "You need the operator role."]);
   });
 
   test("Reject counts only when its form is sent, with or without a reason", async () => {

@@ -72,7 +72,7 @@ describe.each(TRANSPORTS)("over %s", (transport) => {
     await slack.slash("ana", "pending");
     // How soon it came depends on the machine's load.
     slack.violations.length = 0;
-    expect(slack.whispersTo("ana")).toEqual([]);
+    expect(slack.whispersTo("ana")).toEqual([expect.stringContaining("slow to record")]);
     commit.open();
     await expect.poll(() => slack.whispersTo("ana").join()).toContain("Try again");
   });

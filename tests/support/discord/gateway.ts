@@ -30,7 +30,7 @@ interface Greeting {
 export type Gateway = ReturnType<typeof startGateway>;
 
 /** As on Discord, an event reaches only sessions that exist: a new process never sees old ones. */
-export function startGateway(world: World, server: Server, url: string) {
+export function startGateway(world: World, server: Server, url: string, { waits = true } = {}) {
   const sockets = new WebSocketServer({ server });
   const sessions = new Map<string, Session>();
 
@@ -46,6 +46,7 @@ export function startGateway(world: World, server: Server, url: string) {
     if (intents & MESSAGE_CONTENT_INTENT && !world.contentIntent) {
       return socket.close(4014, "Disallowed intent(s).");
     }
+    world.logins.remaining -= 1;
     const id = world.newId();
     const session = { socket, frames: [] };
     sessions.set(id, session);
@@ -84,6 +85,7 @@ export function startGateway(world: World, server: Server, url: string) {
 
   /** Resolves once every client has read all that was sent, and says whether any is alive. */
   async function flush(): Promise<boolean> {
+    if (!waits) return true;
     const answers = await Promise.all(listeners().map(answersPing));
     return answers.includes(true);
   }
@@ -95,6 +97,7 @@ export function startGateway(world: World, server: Server, url: string) {
       for (const session of sessions.values()) send(session, event, data);
     },
     async connected() {
+      if (!waits) return;
       // A killed process's socket can look open for a moment, but it answers no ping.
       do await waitFor("a bot to connect", () => listeners().length > 0);
       while (!(await flush()));

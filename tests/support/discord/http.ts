@@ -1,5 +1,6 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
 import { buffer } from "node:stream/consumers";
+import type { Interfere, Write } from "../interference.ts";
 import { recordPayload } from "../record.ts";
 import { TOKEN, type World } from "./world.ts";
 
@@ -29,14 +30,19 @@ export interface Call<Body = never> {
 /** Handlers by route, spelt as in Discord's schema. One that returns nothing answers 204. */
 export type Routes = Record<string, (call: Call) => unknown>;
 
-export function serve(world: World, routes: Routes): RequestListener {
+export function serve(world: World, routes: Routes, interfere?: Interfere): RequestListener {
   return async (request, response) => {
     // A killed client can leave its request unfinished.
     const bytes = await buffer(request).catch(() => undefined);
     if (!bytes) return;
     try {
+      const write = writeIn(world, request);
+      const interference = write && (await interfere?.(write));
+      if (typeof interference === "object") {
+        throw Object.assign(new Refused(429, 0, "You are being rate limited."), interference);
+      }
       const answer = await dispatch(world, routes, request, bytes);
-      if (answer === NO_RESPONSE) response.destroy();
+      if (answer === NO_RESPONSE || interference) response.destroy();
       else if (answer === undefined) response.writeHead(204).end();
       else sendJson(response, 200, answer);
     } catch (error) {
@@ -45,6 +51,13 @@ export function serve(world: World, routes: Routes): RequestListener {
       sendJson(response, 500, { code: 0, message: "500: Internal Server Error" });
     }
   };
+}
+
+function writeIn(world: World, { method, url = "" }: IncomingMessage): Write | undefined {
+  const [, id = "", message] = /\/channels\/(\d+)\/messages(\/\d+)?$/.exec(url) ?? [];
+  const channel = world.channels.get(id);
+  if (!channel || method !== (message ? "PATCH" : "POST")) return undefined;
+  return { verb: message ? "edit" : "post", channel: (channel.parent ?? channel).name };
 }
 
 async function dispatch(world: World, routes: Routes, request: IncomingMessage, bytes: Buffer) {

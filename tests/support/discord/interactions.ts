@@ -47,13 +47,13 @@ interface Interaction extends Occasion {
   original?: { text: string };
 }
 
-export function createInteractions(world: World, gateway: Gateway) {
+export function createInteractions(world: World, gateway: Gateway, { isUnforgiving = false } = {}) {
   const byToken = new Map<string, Interaction>();
   const forms = new Map<string, { modal: ModalBody; from: Interaction }>();
   const settings = { modals: true };
 
   /** Resolves at the acknowledgement, at its deadline, or when the bot's process is gone. */
-  async function send(occasion: Occasion): Promise<Pick<Interaction, "choices">> {
+  async function send(occasion: Occasion): Promise<Pick<Interaction, "choices" | "response">> {
     await gateway.connected();
     const interaction: Interaction = { ...occasion, id: world.newId() };
     const token = `token-${interaction.id}`;
@@ -66,7 +66,7 @@ export function createInteractions(world: World, gateway: Gateway) {
     await waitFor("an acknowledgement", () => isOver() || Date.now() > deadline);
     if (!isOver()) {
       interaction.expired = true;
-      world.violations.push(`a ${occasion.kind} was not acknowledged in 3 s`);
+      if (!isUnforgiving) world.violations.push(`a ${occasion.kind} was not acknowledged in 3 s`);
     }
     return interaction;
   }
@@ -97,7 +97,8 @@ export function createInteractions(world: World, gateway: Gateway) {
       })),
     }));
     const data = { custom_id: modal.custom_id, components };
-    await send({ kind: "submission", person, channel: from.channel, message: from.message, data });
+    const { channel, message } = from;
+    return Boolean((await send({ kind: "submission", person, channel, message, data })).response);
   }
 
   function whisper({ person }: Interaction, body: MessageBody, flags = body.flags ?? 0) {
@@ -178,7 +179,7 @@ export function createInteractions(world: World, gateway: Gateway) {
     for (const interaction of byToken.values()) interaction.expired = true;
   }
 
-  return { routes, send, form, submit, expireAll, settings };
+  return { routes, send, form, forms, submit, expireAll, settings };
 }
 
 function eventOf(world: World, interaction: Interaction, token: string) {

@@ -3,6 +3,7 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import type { CommandSummary } from "../../../src/domain/parameter.ts";
 import { hostFiles } from "../hosted-files.ts";
+import type { StandInOptions } from "../interference.ts";
 import type { PlatformStandIn, Post } from "../platform.ts";
 import { accountRoutes } from "./account-routes.ts";
 import { type CommandBox, createCommandBox } from "./command-box.ts";
@@ -36,7 +37,10 @@ export interface DiscordStandIn extends PlatformStandIn, Omit<CommandBox, "slash
  * by DM shows in `whispersTo` and not in `posts`. `table` is the commands that its people know
  * how to use, if not Sayso's own.
  */
-export async function startDiscord(table?: readonly CommandSummary[]): Promise<DiscordStandIn> {
+export async function startDiscord(
+  table?: readonly CommandSummary[],
+  { interfere, isUnforgiving = false }: StandInOptions = {},
+): Promise<DiscordStandIn> {
   const server = createServer().listen(0, "127.0.0.1");
   // Closing an idle connection just as a client reuses it would look like a lost response.
   server.keepAliveTimeout = 0;
@@ -46,27 +50,31 @@ export async function startDiscord(table?: readonly CommandSummary[]): Promise<D
   const apiUrl = `http://${host}/api`;
 
   const world = new World();
-  const gateway = startGateway(world, server, `ws://${host}`);
+  const gateway = startGateway(world, server, `ws://${host}`, { waits: !isUnforgiving });
   world.announce = gateway.dispatch;
-  const interactions = createInteractions(world, gateway);
+  const interactions = createInteractions(world, gateway, { isUnforgiving });
   const commands = new Map<string, CommandBody>();
-  const session_start_limit = { total: 1000, remaining: 1000, reset_after: 0, max_concurrency: 1 };
   const routes = {
-    "GET /gateway/bot": () => ({ url: `ws://${host}`, shards: 1, session_start_limit }),
+    "GET /gateway/bot": () => ({
+      url: `ws://${host}`,
+      shards: 1,
+      session_start_limit: world.logins,
+    }),
     ...accountRoutes(world, commands),
     ...messageRoutes(world),
     ...readingRoutes(world),
     ...interactions.routes,
   };
   const hosted = hostFiles();
-  server.on("request", hosted.before(serve(world, routes)));
+  server.on("request", hosted.before(serve(world, routes, interfere)));
 
   async function click(person: string, post: Post, label: string) {
     const message = world.messageWithId(post.id);
     const custom_id = message.buttonIds.get(label);
     if (!custom_id) throw new Error(`This post never had a button "${label}": ${post.text}`);
     const data = { component_type: 2, custom_id };
-    await interactions.send({ kind: "click", person, channel: message.channel, message, data });
+    const occasion = { kind: "click", person, channel: message.channel, message, data } as const;
+    return Boolean((await interactions.send(occasion)).response);
   }
 
   function deny(channel: string, ...permissions: PermissionName[]) {
@@ -92,6 +100,8 @@ export async function startDiscord(table?: readonly CommandSummary[]): Promise<D
     click,
     submitReason: interactions.submit,
     form: interactions.form,
+    hasForm: (person) => interactions.forms.has(person),
+    closeForm: (person) => void interactions.forms.delete(person),
     submitForm: interactions.submit,
     workingIn: world.workingIn,
     drafts: world.drafts,

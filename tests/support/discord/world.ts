@@ -92,6 +92,8 @@ export class World {
   readonly requests: string[] = [];
   /** Routes that answer 500. */
   readonly broken = new Set<string>();
+  /** The day's allowance of IDENTIFYs. */
+  readonly logins = { total: 1000, remaining: 1000, reset_after: 86_400_000, max_concurrency: 1 };
   contentIntent = true;
   inGuild = true;
   uploads = true;

@@ -4,7 +4,7 @@ import { type Modal, textOf } from "./rules.ts";
 import { waitFor } from "./transports.ts";
 import { userId, type Workspace } from "./workspace.ts";
 
-type Submit = (from: string, view: object, onResponse: (body: unknown) => void) => Promise<void>;
+type Submit = (from: string, view: object, onResponse: (body: unknown) => void) => Promise<boolean>;
 
 const Errors = z.object({
   response_action: z.literal("errors"),
@@ -21,7 +21,7 @@ function fieldsOf({ blocks }: Modal) {
 export function createForms(
   workspace: Workspace,
   submit: Submit,
-): Pick<PlatformStandIn, "form" | "submitForm" | "submitReason"> {
+): Pick<PlatformStandIn, "form" | "hasForm" | "closeForm" | "submitForm" | "submitReason"> {
   const opened = (person: string) =>
     waitFor(`a form for ${person}`, () => workspace.modals.get(userId(person)));
 
@@ -44,7 +44,7 @@ export function createForms(
       element.initial_value = typed;
       return [id, { [`${element.action_id}`]: { type: element.type, value: typed || null } }];
     });
-    await submit(from, { ...modal, state: { values: Object.fromEntries(values) } }, (body) => {
+    return submit(from, { ...modal, state: { values: Object.fromEntries(values) } }, (body) => {
       for (const [id, text] of Object.entries(Errors.safeParse(body).data?.errors ?? {})) {
         if (!fields.some((one) => one.id === id)) workspace.violations.push("error on no field");
         workspace.whispers.push({ user, text });
@@ -53,5 +53,11 @@ export function createForms(
     });
   }
 
-  return { form, submitForm, submitReason: (from, Reason) => submitForm(from, { Reason }) };
+  return {
+    form,
+    hasForm: (person) => workspace.modals.has(userId(person)),
+    closeForm: (person) => void workspace.modals.delete(userId(person)),
+    submitForm,
+    submitReason: (from, Reason) => submitForm(from, { Reason }),
+  };
 }

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { hostFiles } from "../hosted-files.ts";
+import type { StandInOptions } from "../interference.ts";
 import type { PlatformStandIn, Post } from "../platform.ts";
 import { createForms } from "./forms.ts";
 import { createSpeech } from "./speech.ts";
@@ -31,13 +32,14 @@ export type SlackStandIn = Awaited<ReturnType<typeof startSlack>>;
  * Answers in a DM belong in no thread, so there `Sent.thread` is "". `slash` takes "@ana" as the
  * channel for Ana's DM with the bot.
  */
-export async function startSlack({ transport = "socket" }: { transport?: "socket" | "http" } = {}) {
+export async function startSlack(options: StandInOptions & { transport?: "socket" | "http" } = {}) {
+  const { transport = "socket", interfere, isUnforgiving = false } = options;
   const workspace = createWorkspace();
   const hosted = hostFiles(`Bearer ${BOT_TOKEN}`);
-  const server = createServer(hosted.before(serveWebApi(workspace)));
+  const server = createServer(hosted.before(serveWebApi(workspace, interfere)));
   // A connection that the server closes just as the client reuses it would be a stray failure.
   server.keepAliveTimeout = 0;
-  const sockets = socketTransport(server);
+  const sockets = socketTransport(server, { isUnforgiving });
   const wire = transport === "socket" ? sockets : httpTransport();
   const undelivered: object[] = [];
 
@@ -53,7 +55,10 @@ export async function startSlack({ transport = "socket" }: { transport?: "socket
     await wire.ready();
     await Promise.all(
       envelopes.map(async (envelope) => {
-        const outcome = await wire.send("events_api", envelope, retry);
+        let outcome = await wire.send("events_api", envelope, retry);
+        for (let again = 1; isUnforgiving && outcome !== "acknowledged"; again++) {
+          outcome = await wire.send("events_api", envelope, retry + again);
+        }
         if (outcome === "lost") undelivered.push(envelope);
         if (outcome === "refused") throw new Error("Sayso did not acknowledge an event.");
       }),
@@ -69,11 +74,12 @@ export async function startSlack({ transport = "socket" }: { transport?: "socket
     await wire.ready();
     const sentAt = Date.now();
     const outcome = await wire.send(kind, build(), 0, onResponse);
-    if (outcome === "lost") return;
+    if (outcome === "lost" || isUnforgiving) return outcome === "acknowledged";
     if (outcome === "refused" || Date.now() - sentAt > 3000) {
       workspace.violations.push(`${what} not acknowledged in 3 s`);
     }
     if (outcome === "refused") throw new Error(`Sayso did not acknowledge a ${what}.`);
+    return true;
   }
 
   function waysToAnswer(user: string, isClick: boolean) {
@@ -92,8 +98,8 @@ export async function startSlack({ transport = "socket" }: { transport?: "socket
     return { team: { id: TEAM }, user: { id, team_id } };
   }
 
-  function slash(from: string, text: string, channel = "ops") {
-    return interact("slash_commands", "command", () => ({
+  async function slash(from: string, text: string, channel = "ops") {
+    await interact("slash_commands", "command", () => ({
       command: "/sayso",
       text: encode(text, { labelled: true }),
       team_id: TEAM,
@@ -106,7 +112,7 @@ export async function startSlack({ transport = "socket" }: { transport?: "socket
   async function click(from: string, post: Post, label: string) {
     const button = workspace.buttons.get(post.id)?.get(label);
     if (!button) throw new Error(`The post never had a "${label}" button.`);
-    await interact("interactive", "click", () => ({
+    return interact("interactive", "click", () => ({
       type: "block_actions",
       ...actor(from),
       ...waysToAnswer(userId(from), true),

@@ -31,7 +31,7 @@ export async function waitFor<T>(what: string, look: () => T | Promise<T>) {
   throw new Error(`The Slack stand-in gave up waiting for ${what}.`);
 }
 
-export function socketTransport(server: Server) {
+export function socketTransport(server: Server, { isUnforgiving = false } = {}) {
   const sockets = new WebSocketServer({ server });
   const awaited = new Map<string, (outcome: Outcome, response?: unknown) => void>();
 
@@ -47,6 +47,8 @@ export function socketTransport(server: Server) {
 
   const open = () => [...sockets.clients].filter((socket) => socket.readyState === WebSocket.OPEN);
   const ready = () => waitFor("a socket", () => open().at(-1));
+  let sent = 0;
+  const inRotation = () => waitFor("a socket", () => open()[sent++ % open().length]);
 
   /** The socket of a process that was just killed can still look open. */
   function isAlive(socket: WebSocket): Promise<boolean> {
@@ -63,10 +65,10 @@ export function socketTransport(server: Server) {
     retry = 0,
     onResponse?: OnResponse,
   ): Promise<Outcome> {
-    const socket = await ready();
+    const socket = await (isUnforgiving ? inRotation() : ready());
     const id = randomUUID();
     return new Promise((resolve) => {
-      const timer = setTimeout(() => settle("refused"), PATIENCE_MS);
+      const timer = setTimeout(() => settle("refused"), isUnforgiving ? 3000 : PATIENCE_MS);
       const lose = () => settle("lost");
       function settle(outcome: Outcome, response?: unknown) {
         if (response) onResponse?.(response);

@@ -1,15 +1,17 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { SCOPES } from "../../../src/bots/slack/manifest.ts";
+import type { Interfere, Write } from "../interference.ts";
 import { createMethods } from "./methods.ts";
 import { inspect, Refused } from "./requests.ts";
 import { METHOD_SCOPES } from "./scopes.ts";
-import { APP_TOKEN, BOT_TOKEN, type Workspace } from "./workspace.ts";
+import { APP_TOKEN, BOT_TOKEN, nameOf, type Workspace } from "./workspace.ts";
 
+const WRITES: Record<string, Write["verb"]> = { "chat.postMessage": "post", "chat.update": "edit" };
 const MAKES_A_MESSAGE = ["chat.postMessage", "files.completeUploadExternal"];
 
 /** Serves the Web API, upload URLs and response URLs, as for an app made from the manifest. */
-export function serveWebApi(workspace: Workspace): RequestListener {
+export function serveWebApi(workspace: Workspace, interfere?: Interfere): RequestListener {
   const granted = (): string[] =>
     SCOPES.map(({ name }) => name).filter((name) => !workspace.withheldScopes.has(name));
   const methods = createMethods(workspace, granted);
@@ -35,9 +37,22 @@ export function serveWebApi(workspace: Workspace): RequestListener {
     return method(Object.fromEntries(new URLSearchParams(body.toString())));
   }
 
-  function call(name: string, request: IncomingMessage, body: Buffer, response: ServerResponse) {
+  async function call(
+    name: string,
+    request: IncomingMessage,
+    body: Buffer,
+    response: ServerResponse,
+  ) {
     const { next } = workspace;
     workspace.calls.push(name);
+    const verb = WRITES[name];
+    const channel = nameOf(new URLSearchParams(body.toString()).get("channel") ?? "");
+    const interference = verb && (await interfere?.({ verb, channel }));
+    if (typeof interference === "object") {
+      return response
+        .writeHead(429, { "retry-after": interference.retryAfter })
+        .end('{"ok":false}');
+    }
     if (name === "chat.postMessage" && next.retryAfter !== undefined) {
       response.writeHead(429, { "retry-after": String(next.retryAfter) });
       next.retryAfter = undefined;
@@ -47,6 +62,7 @@ export function serveWebApi(workspace: Workspace): RequestListener {
       return response.writeHead(429, { "retry-after": "60" }).end('{"ok":false}');
     }
     const result = answer(name, request.headers.authorization, body);
+    if (interference) return response.destroy();
     if (next.loseResponse && MAKES_A_MESSAGE.includes(name)) {
       next.loseResponse = false;
       return response.destroy();
@@ -85,7 +101,7 @@ export function serveWebApi(workspace: Workspace): RequestListener {
     if (!body) return;
     response.setHeader("content-type", "application/json");
     try {
-      if (kind === "api") return call(name, request, body, response);
+      if (kind === "api") return await call(name, request, body, response);
       if (kind === "upload") await receiveFile(name, request, body);
       else respond(name, body);
       response.end('{"ok":true}');

@@ -1,12 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Opened } from "../../../chat/bookmarks.ts";
 import { isRefusal } from "../api.ts";
+import { within } from "../deadline.ts";
 import type { MessageContext } from "../messages.ts";
 import type { InOrder } from "../queues.ts";
 import { pickUp } from "./pick-up.ts";
 import { isAfter, type Source, sourcesOf } from "./sources.ts";
 
 const OLDEST_MS = 24 * 60 * 60_000;
+const LONGEST_TURN_MS = 1000;
 const FIRST_PAUSE_MS = 500;
 const LONGEST_PAUSE_MS = 5 * 60_000;
 
@@ -92,10 +94,15 @@ export function createGap(context: MessageContext, inOrder: InOrder): Gap {
     const onFailure = (error: unknown) => void failures.push(error);
     const search = { api, bookmarks: desk.bookmarks, opened: await open(), onFailure };
     if (search.opened.isFirst) return [];
+    const reading: Promise<void>[] = [];
     for await (const source of sourcesOf(search)) {
       if (signal.aborted) break;
-      await inOrder(source.channel, () => read(source)).catch(onFailure);
+      // A slow channel goes on by itself, while the next is read.
+      const done = inOrder(source.channel, () => read(source)).catch(onFailure);
+      reading.push(done);
+      await within(LONGEST_TURN_MS, done);
     }
+    await Promise.all(reading);
     return failures;
   }
 

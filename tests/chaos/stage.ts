@@ -1,0 +1,88 @@
+import { copyFileSync, mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { stringify } from "yaml";
+import { startDiscord } from "../support/discord/stand-in.ts";
+import type { Interfere } from "../support/interference.ts";
+import { type Reply, type Seen, startModel } from "../support/model.ts";
+import { findPostgresPrograms, startPostgres } from "../support/postgres.mjs";
+import { startSlack } from "../support/slack/stand-in.ts";
+import { startLedger } from "./ledger.ts";
+import type { Platform } from "./plan.ts";
+import { createReplicas } from "./replicas.ts";
+
+/** Each lane plays one cycle at a time with its own people, so a private answer has one cause. */
+export const LANES = [..."abcdefgh"].map((letter) => ({
+  operator: `op${letter}`,
+  admin: `admin${letter}`,
+  viewer: `viewer${letter}`,
+  stranger: `stranger${letter}`,
+}));
+export type Lane = (typeof LANES)[number];
+
+export interface Hooks {
+  onWrite(platform: Platform): ReturnType<Interfere>;
+  onTurn(seen: Seen): Promise<Reply>;
+  onPayment: Parameters<typeof startLedger>[0];
+  onProblem(problem: string): void;
+}
+
+export type Stage = Awaited<ReturnType<typeof setStage>>;
+
+/** Everything but the replicas is running when this resolves. */
+export async function setStage(folder: string, executable: string, hooks: Hooks) {
+  const programs = findPostgresPrograms();
+  if (!programs)
+    throw new Error("The chaos run needs Postgres. Install it, or put initdb on PATH.");
+  const options = (platform: Platform) => ({
+    isUnforgiving: true,
+    interfere: () => hooks.onWrite(platform),
+  });
+  const [postgres, slack, discord, model, ledger] = await Promise.all([
+    startPostgres(programs, { isCrashSafe: true }),
+    startSlack(options("slack")),
+    startDiscord(undefined, options("discord")),
+    startModel(),
+    startLedger(hooks.onPayment),
+  ]);
+  model.respondWith(hooks.onTurn);
+  writeProject(folder, [slack, discord]);
+
+  const databaseUrl = `${postgres.url}/postgres`;
+  const env = {
+    ...slack.env,
+    ...discord.env,
+    ...model.env,
+    DATABASE_URL: databaseUrl,
+    SAYSO_SECRET: "0123456789abcdef".repeat(4),
+    LEDGER_URL: ledger.url,
+  };
+  const replicas = createReplicas({ executable, folder, env, onProblem: hooks.onProblem });
+
+  async function close() {
+    await replicas.close();
+    ledger.close();
+    await Promise.all([postgres.stop(), slack.close(), discord.close(), model.close()]);
+  }
+  return { postgres, databaseUrl, chats: { slack, discord }, model, ledger, replicas, close };
+}
+
+function writeProject(folder: string, chats) {
+  // No admin's role covers ledger.gift.
+  const admin = { role: "admin", actions: ["ledger.tip", "ledger.pay"] };
+  const members = chats.flatMap(({ account }) =>
+    LANES.flatMap((lane) => [
+      [account(lane.operator), "operator"],
+      [account(lane.admin), { ...admin }],
+      [account(lane.viewer), "viewer"],
+    ]),
+  );
+  const ops = {
+    channels: chats.map(({ channel }) => channel("ops")),
+    members: Object.fromEntries(members),
+    adminChannel: chats[0].channel("admins"),
+  };
+  const yaml = stringify({ projects: { ops } }, { aliasDuplicateObjects: false });
+  writeFileSync(join(folder, "sayso.yaml"), yaml);
+  mkdirSync(join(folder, "actions"));
+  copyFileSync(new URL("ledger-actions.mjs", import.meta.url), join(folder, "actions/ledger.mjs"));
+}
