@@ -26,7 +26,7 @@ import { createMonitor, type ProcessMonitor } from "../monitor/monitor.ts";
 import { openDatabase, type Voice } from "./database.ts";
 import { openVault } from "./keys.ts";
 import { connectingLate } from "./late-connect.ts";
-import { modelConnector } from "./models.ts";
+import { type Models, modelConnector } from "./models.ts";
 import { followConfig } from "./reload.ts";
 import { agreeAtStart, sharesWorkspaces } from "./replicas/agreement.ts";
 import { createPresence, type Presence } from "./replicas/presence.ts";
@@ -42,6 +42,8 @@ export interface CoreOptions extends Voice {
   bots?: Bot[];
   actions?: Action[];
   now?: () => Date;
+  /** In place of those of the settings. */
+  models?: Models;
   /** It serves one shell command and ends. */
   isBrief?: boolean;
   /** It counts among the replicas. */
@@ -93,7 +95,7 @@ export async function openCore(settings: Settings, options: CoreOptions): Promis
   const configure = (config: Config) => ({
     config,
     snapshots: supply.snapshotsOf(config),
-    models: connectModel(config),
+    models: options.models ?? connectModel(config),
   });
   let current = configure(settings.config);
   relist = () => {
