@@ -4,7 +4,7 @@ import { DBOS } from "@dbos-inc/dbos-sdk";
 import { POOL_SIZE, REPLY, REQUEST } from "./target.mjs";
 
 export async function open(url, target) {
-  const posts = new EventEmitter();
+  const posts = new EventEmitter().setMaxListeners(0);
   async function cycle(id, _request) {
     const call = await DBOS.runStep(async () => ({ id, percent: 50 }), { name: "model" });
     await DBOS.runStep(async () => void posts.emit(`card ${id}`), { name: "card" });

@@ -22,7 +22,7 @@ projects:
 const sender = { account: "slack:U0OLGA", name: "Olga", memberOf: ["slack"] };
 
 export async function open(url, target, { beforeAnswer = async () => {} } = {}) {
-  const posts = new EventEmitter();
+  const posts = new EventEmitter().setMaxListeners(0);
   const folder = mkdtempSync(join(tmpdir(), "sayso-bench-"));
   process.on("exit", () => rmSync(folder, { recursive: true }));
   writeFileSync(join(folder, "sayso.yaml"), CONFIG);

@@ -18,7 +18,10 @@ export async function openTarget(url) {
       return (await pool.query("select percent from flags where id = $1", [id])).rows[0].percent;
     },
     async update(id, percent) {
-      await pool.query("update flags set percent = $2, runs = runs + 1 where id = $1", [id, percent]);
+      await pool.query("update flags set percent = $2, runs = runs + 1 where id = $1", [
+        id,
+        percent,
+      ]);
     },
     /** Throws unless exactly these many rows were updated, each once. */
     async verify(cycles) {

@@ -1,9 +1,11 @@
-import type { Updateable } from "kysely";
+import { sql, type Updateable } from "kysely";
 import { messageOf } from "../domain/errors.ts";
 import { type Log, noteForLog, withRequestId } from "../domain/log.ts";
 import type { Monitor } from "../domain/monitor.ts";
 import type { Project } from "../domain/project.ts";
 import type { Handler, Lease } from "../jobs/job.ts";
+import { isHeld } from "../jobs/leases.ts";
+import { compiled } from "../store/compiled.ts";
 import type { Db, Schema } from "../store/schema.ts";
 import type { Store } from "../store/store.ts";
 import { type Bot, DeliveryError, type DeliveryFault } from "./bot.ts";
@@ -13,6 +15,7 @@ import { reportParked } from "./parked.ts";
 import { type OutboxRow, type Posted, partsOf } from "./parts.ts";
 
 const LONGEST_BACKOFF_MS = 60_000;
+const ROWS_AT_ONCE = 10;
 
 export interface Courier {
   store: Store;
@@ -22,53 +25,83 @@ export interface Courier {
   project(name: string): Project | undefined;
 }
 
-/** Delivers one place's outbox rows, strictly in order. */
+const selectWaiting = compiled((db, { placeKey }: { placeKey: string }) =>
+  db
+    .selectFrom("outbox")
+    .selectAll()
+    .where("place_key", "=", placeKey)
+    .where("status", "=", sql.lit("waiting"))
+    .orderBy("id")
+    .limit(sql.lit(ROWS_AT_ONCE)),
+);
+
+type Progress = Pick<OutboxRow, "status" | "parts_sent" | "tried_at">;
+
+const updateProgress = compiled((db, given: Progress & { id: number; fence: number }) =>
+  db
+    .updateTable("outbox")
+    .set({ status: given.status, parts_sent: given.parts_sent, tried_at: given.tried_at })
+    .where("id", "=", given.id)
+    .where(isHeld(given.fence))
+    .returning("id"),
+);
+
+/** Delivers one place's outbox rows, strictly in order. A later row brings its own wake-up. */
 export function deliveryHandler(courier: Courier): Handler {
   return async (placeKey, lease) => {
     while (true) {
-      const row = await courier.store.db
-        .selectFrom("outbox")
-        .selectAll()
-        .where("place_key", "=", placeKey)
-        .where("status", "=", "waiting")
-        .orderBy("id")
-        .limit(1)
-        .executeTakeFirst();
-      if (!row) return undefined;
-      if (row.not_before && row.not_before > new Date()) return { againAt: row.not_before };
-
-      await withRequestId(row.request_id, async () => {
-        noteForLog({ ...row.log_context, project: row.project, stage: "deliver" });
-        try {
-          await deliver(courier, row, lease);
-        } catch (error) {
-          if (!(error instanceof DeliveryError)) throw error;
-          await handleFault(courier, row, { lease, error });
-        }
-      });
+      const rows = await selectWaiting(courier.store.db, { placeKey });
+      let isDelivered = true;
+      for (const row of rows) {
+        if (row.not_before && row.not_before > new Date()) return { againAt: row.not_before };
+        isDelivered = await withRequestId(row.request_id, () => attempt(courier, row, lease));
+        if (!isDelivered) break;
+      }
+      if (isDelivered && rows.length < ROWS_AT_ONCE) return undefined;
     }
   };
 }
 
-async function deliver({ store, bot, log }: Courier, row: OutboxRow, lease: Lease): Promise<void> {
+async function attempt(courier: Courier, row: OutboxRow, lease: Lease): Promise<boolean> {
+  noteForLog({ ...row.log_context, project: row.project, stage: "deliver" });
+  try {
+    return await deliver(courier, row, lease);
+  } catch (error) {
+    if (!(error instanceof DeliveryError)) throw error;
+    await handleFault(courier, row, { lease, error });
+    return false;
+  }
+}
+
+/** Answers false if the row has gone meanwhile, as in a purge. */
+async function deliver({ store, bot, log }: Courier, row: OutboxRow, lease: Lease) {
+  const { id, post } = row;
+  async function record(db: Db, progress: Progress): Promise<boolean> {
+    return (await updateProgress(db, { ...progress, id, fence: lease.number })).length > 0;
+  }
+  /** Throws if that is because the lease is lost. */
+  const notRecorded = () => lease.transact(async () => false);
+
   const parts = await partsOf(store.db, bot, row);
   let posted: Posted | undefined;
   for (const [index, send] of parts.entries()) {
     if (index < row.parts_sent) continue;
     const triedAt = (index === row.parts_sent && row.tried_at) || undefined;
     const trying = { parts_sent: index, tried_at: triedAt ?? new Date() };
-    await lease.transact(({ db }) => update(db, row, trying));
-    const tag = `${row.tag}-${row.without_upload ? "t" : ""}${index}`;
-    posted = await send({ tag, triedAt });
+    lease.signal.throwIfAborted();
+    if (!(await record(store.db, { status: "waiting", ...trying }))) return notRecorded();
+    posted = await send({ tag: `${row.tag}-${row.without_upload ? "t" : ""}${index}`, triedAt });
   }
 
-  await lease.transact(async ({ db }) => {
-    await update(db, row, { status: "sent", parts_sent: parts.length, tried_at: null });
-    if (!posted) return;
-    if ("copy" in row.post) await saveCopy(db, row.post.copy, posted);
-    if (row.post.kind === "live") await saveLiveReference(db, row.post.id, posted.reference);
+  const sent = { status: "sent", parts_sent: parts.length, tried_at: null } as const;
+  const isRefresh = post.kind === "edit" && post.version === undefined;
+  log.debug({ project: row.project, kind: post.kind }, "delivered a post");
+  if (!posted || isRefresh) return (await record(store.db, sent)) || notRecorded();
+  return lease.transact(async ({ db }) => {
+    if ("copy" in post) await saveCopy(db, post.copy, posted);
+    if (post.kind === "live") await saveLiveReference(db, post.id, posted.reference);
+    return record(db, sent);
   });
-  log.debug({ project: row.project, kind: row.post.kind }, "delivered a post");
 }
 
 async function handleFault(

@@ -4,6 +4,7 @@ import type { InboxItems, InboxQueue, TurnProgress } from "../domain/inbox.ts";
 import { currentRequestId, withRequestId } from "../domain/log.ts";
 import type { IncomingMessage } from "../domain/message.ts";
 import type { Tx } from "../jobs/job.ts";
+import { compiled } from "../store/compiled.ts";
 import { json } from "../store/documents.ts";
 import type { Db } from "../store/schema.ts";
 import type { Store } from "../store/store.ts";
@@ -55,6 +56,19 @@ export async function enqueue<Queue extends InboxQueue>(
   return stored !== undefined;
 }
 
+const selectNext = compiled((db, given: { conversation: string; queue: InboxQueue }) =>
+  db
+    .selectFrom("inbox")
+    .select(["id", "account", "item", "progress", "draft", "stopped_by as stoppedBy", "request_id"])
+    .where("conversation", "=", given.conversation)
+    .where("queue", "=", given.queue)
+    .where("handled_at", "is", null)
+    // An unfinished turn goes on first, even if a lower id was committed after it began.
+    .orderBy(sql`progress is null`)
+    .orderBy("id")
+    .limit(sql.lit(1)),
+);
+
 /** Handles a queue's items in order, each under its own request id. `handle` marks each handled. */
 export async function drainInbox<Queue extends InboxQueue>(
   store: Store,
@@ -62,25 +76,7 @@ export async function drainInbox<Queue extends InboxQueue>(
   handle: (row: InboxRow<Queue>) => Promise<void>,
 ): Promise<undefined> {
   while (true) {
-    const row = await store.db
-      .selectFrom("inbox")
-      .select([
-        "id",
-        "account",
-        "item",
-        "progress",
-        "draft",
-        "stopped_by as stoppedBy",
-        "request_id",
-      ])
-      .where("conversation", "=", conversation)
-      .where("queue", "=", sql.val<InboxQueue>(queue))
-      .where("handled_at", "is", null)
-      // An unfinished turn goes on first, even if a lower id was committed after it began.
-      .orderBy(sql`progress is null`)
-      .orderBy("id")
-      .limit(1)
-      .executeTakeFirst();
+    const [row] = await selectNext(store.db, { conversation, queue });
     if (!row) return undefined;
     // `enqueue` puts into a queue only the items of that queue.
     const item = row.item as InboxItems[Queue];

@@ -1,6 +1,6 @@
 import type { Project } from "../domain/project.ts";
 import { type Actor, actingThrough } from "../domain/role.ts";
-import { loadActor } from "../identity/actors.ts";
+import { loadActor, loadActors } from "../identity/actors.ts";
 import type { Ballot } from "../policies/tally.ts";
 import type { Db } from "../store/schema.ts";
 import type { Proposal } from "./proposal.ts";
@@ -14,14 +14,17 @@ export async function loadBallot(
   project: Project,
   proposal: Proposal,
 ): Promise<Ballot & { requester: Actor; editors: Actor[] }> {
-  const asker = await loadActor(db, project, proposal.requester.account);
-  const requester = actingThrough(asker, proposal.origin);
-  const approvers: Actor[] = [];
-  for (const vote of proposal.votes.filter(({ verdict }) => verdict === "approve")) {
-    const voter = await loadActor(db, project, vote.account);
-    approvers.push({ ...voter, aliases: [...voter.aliases, ...vote.accounts] });
-  }
-  const editors = await loadEditors(db, project, proposal);
+  const votes = proposal.votes.filter(({ verdict }) => verdict === "approve");
+  const accounts = [proposal.requester, ...votes, ...proposal.editors].map(
+    ({ account }) => account,
+  );
+  const actorOf = await loadActors(db, project, accounts);
+  const requester = actingThrough(actorOf(proposal.requester.account), proposal.origin);
+  const approvers = votes.map((vote): Actor => {
+    const voter = actorOf(vote.account);
+    return { ...voter, aliases: [...voter.aliases, ...vote.accounts] };
+  });
+  const editors = proposal.editors.map(({ account }) => actorOf(account));
   const authors = [
     ...proposal.authors,
     ...[requester, ...editors].flatMap(({ aliases }) => aliases),

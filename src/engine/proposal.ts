@@ -4,6 +4,7 @@ import type { Decision, Requirement } from "../domain/decision.ts";
 import type { IntentStatus, Origin, ProposalStatus, Waiter } from "../domain/intent.ts";
 import type { Json } from "../domain/json.ts";
 import type { Place } from "../domain/message.ts";
+import { compiled } from "../store/compiled.ts";
 import type { Db } from "../store/schema.ts";
 
 export interface Named {
@@ -67,55 +68,56 @@ export interface Proposal {
   votes: Vote[];
 }
 
-export async function findProposal(db: Db, id: string): Promise<Proposal | undefined> {
-  const proposal = await db
+type StepRow = StoredStep & Named & Pick<Proposal, "origin" | "waiter">;
+
+const ofThisVersion = sql`proposal = proposals.id and version = proposals.version`;
+
+const selectProposal = compiled((db, { id }: { id: string }) =>
+  db
     .selectFrom("proposals")
     .innerJoin("proposal_versions as current", (join) =>
       join.onRef("current.proposal", "=", "id").onRef("current.version", "=", "proposals.version"),
     )
     .select(["id", "project", "place", "status", "current.version", "note", "replaces"])
     .select(["blocked_by as blockedBy", "request_id as requestId", "expires_at as expiresAt"])
-    .select(
+    .select(["undoes", "held", "reminded", "escalated", "created_at as createdAt"])
+    .select(["authors", "requirements", "excerpt", "attached", "editing", "reason"])
+    .select([
       sql<Proposal["undoneBy"]>`(
         select json_build_object('id', id, 'status', status) from proposals as reverse
         where undoes = proposals.id and status in ('open', 'approved', 'unknown', 'succeeded') limit 1
       )`.as("undoneBy"),
-    )
-    .select(["undoes", "held", "reminded", "escalated", "created_at as createdAt"])
-    .select(["authors", "requirements", "excerpt", "attached", "editing", "reason"])
-    .select(
       sql<Named[]>`(
         select coalesce(json_agg(json_build_object('account', accounts.id, 'name', name) order by turn), '[]')
         from unnest(editors) with ordinality as editor (account, turn)
         join accounts on accounts.id = editor.account
       )`.as("editors"),
-    )
-    .where("id", "=", id)
-    .executeTakeFirst();
+      sql<StepRow[]>`(
+        select coalesce(json_agg(json_build_object(
+          'id', intents.id, 'action', action, 'summary', summary, 'risk', risk, 'decision', decision,
+          'status', status, 'output', output, 'error', error, 'undoable', undoable,
+          'account', requester, 'name', name, 'origin', origin, 'waiter', waiter
+        ) order by position), '[]')
+        from intents join accounts on accounts.id = requester where ${ofThisVersion}
+      )`.as("steps"),
+      sql<Vote[]>`(
+        select coalesce(json_agg(json_build_object(
+          'account', account, 'name', name, 'accounts', votes.accounts,
+          'verdict', verdict, 'reason', reason
+        ) order by created_at), '[]')
+        from votes join accounts on accounts.id = account where ${ofThisVersion}
+      )`.as("votes"),
+    ])
+    .where("id", "=", id),
+);
+
+export async function findProposal(db: Db, id: string): Promise<Proposal | undefined> {
+  const [proposal] = await selectProposal(db, { id });
   if (!proposal) return undefined;
-
-  const steps = await db
-    .selectFrom("intents")
-    .innerJoin("accounts", "accounts.id", "requester")
-    .select(["intents.id", "action", "summary", "risk", "decision", "status", "output", "error"])
-    .select(["undoable", "requester", "name", "origin", "waiter"])
-    .where("proposal", "=", id)
-    .where("version", "=", proposal.version)
-    .orderBy("position")
-    .execute();
-  const votes = await db
-    .selectFrom("votes")
-    .innerJoin("accounts", "accounts.id", "account")
-    .select(["account", "name", "votes.accounts", "verdict", "reason"])
-    .where("proposal", "=", id)
-    .where("version", "=", proposal.version)
-    .orderBy("created_at")
-    .execute();
-
-  const [first] = steps;
+  const [first] = proposal.steps;
   if (!first) throw new Error(`Proposal ${id} has no steps.`);
-  const requester = { account: first.requester, name: first.name };
-  return { ...proposal, requester, origin: first.origin, waiter: first.waiter, steps, votes };
+  const { account, name, origin, waiter } = first;
+  return { ...proposal, requester: { account, name }, origin, waiter };
 }
 
 export async function loadProposal(db: Db, id: string): Promise<Proposal> {
@@ -124,9 +126,13 @@ export async function loadProposal(db: Db, id: string): Promise<Proposal> {
   return proposal;
 }
 
+const lockRow = compiled((db, { id }: { id: string }) =>
+  db.selectFrom("proposals").select("id").where("id", "=", id).forNoKeyUpdate(),
+);
+
 /** Every change to a proposal, its steps or its votes starts here, so that they take turns. */
 export async function lockProposal(db: Db, id: string): Promise<Proposal> {
-  await db.selectFrom("proposals").select("id").where("id", "=", id).forNoKeyUpdate().execute();
+  await lockRow(db, { id });
   return loadProposal(db, id);
 }
 

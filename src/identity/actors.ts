@@ -3,6 +3,7 @@ import { isLoginAccount } from "../domain/identity.ts";
 import type { JsonObject } from "../domain/json.ts";
 import type { Project } from "../domain/project.ts";
 import { type Actor, GUEST, type Holding, type RoleAssignment, SHELL } from "../domain/role.ts";
+import { compiled } from "../store/compiled.ts";
 import type { Db } from "../store/schema.ts";
 import { loginOf, rolesFromClaims } from "./claims.ts";
 
@@ -25,8 +26,21 @@ export async function loadActor(
   project: Project | undefined,
   account: string,
 ): Promise<Actor> {
-  const rows = await accountsOfPersons(db, project, sql`id = ${account}`);
-  return actorOf(project, account, rows);
+  return (await loadActors(db, project, [account]))(account);
+}
+
+const selectByAccount = compiled((_db, given: Scope & { accounts: string[] }) =>
+  accountsOfPersons(given, sql`id = any(${given.accounts}::text[])`),
+);
+
+/** The same for several at once. What it returns answers for those accounts only. */
+export async function loadActors(db: Db, project: Project | undefined, accounts: string[]) {
+  const rows = await selectByAccount(db, { ...scopeOf(project), accounts });
+  return (account: string): Actor => {
+    const person = rows.find(({ id }) => id === account)?.person;
+    const own = rows.filter((row) => row.person === person);
+    return actorOf(project, account, own);
+  };
 }
 
 /**
@@ -35,14 +49,13 @@ export async function loadActor(
  */
 export async function loadPeople(db: Db, project: Project): Promise<Actor[]> {
   const named = [...project.members.keys()];
-  const rows = await accountsOfPersons(
-    db,
-    project,
+  const { rows } = await accountsOfPersons(
+    scopeOf(project),
     sql`id = any(${named}::text[])
       or member_of && ${[...project.everyone.keys()]}::text[]
       or id in (select account from given_roles where project = ${project.name})
       or (${project.roles.length > 0} and id in (select account from logins))`,
-  );
+  ).execute(db);
   const persons = new Map<string, AccountRow[]>();
   for (const row of rows) persons.set(row.person, [...(persons.get(row.person) ?? []), row]);
 
@@ -64,31 +77,32 @@ export async function loadMembers(db: Db, project: Project): Promise<Actor[]> {
   return (await loadPeople(db, project)).filter(({ suspended }) => !suspended);
 }
 
+type Scope = { project: string; issuer: string; maxAgeMs: number };
+
+function scopeOf(project: Project | undefined): Scope {
+  const { issuer = "", maxAgeMs = 0 } = project?.identity.provider ?? {};
+  return { project: project?.name ?? "", issuer, maxAgeMs };
+}
+
 /** Every account of every person who has an account that matches. */
-async function accountsOfPersons(
-  db: Db,
-  project: Project | undefined,
-  matches: Expression<SqlBool>,
-): Promise<AccountRow[]> {
-  const provider = project?.identity.provider;
-  const { rows } = await sql<AccountRow>`
+function accountsOfPersons({ project, issuer, maxAgeMs }: Scope, matches: Expression<SqlBool>) {
+  return sql<AccountRow>`
     select id, person, name, member_of, formerly_with,
       exists (select from suspensions where account = accounts.id) as suspended,
       (
         select json_agg(json_build_object('role', role, 'actions', actions)) from given_roles
-        where account = accounts.id and project = ${project?.name ?? ""}
+        where account = accounts.id and project = ${project}
           and (expires_at is null or expires_at > now())
       ) as given,
       (
         select claims from logins
-        where account = accounts.id and issuer = ${provider?.issuer ?? ""}
-          and refreshed_at > now() - ${provider?.maxAgeMs ?? 0}::float8 * interval '1 millisecond'
+        where account = accounts.id and issuer = ${issuer}
+          and refreshed_at > now() - ${maxAgeMs}::float8 * interval '1 millisecond'
       ) as claims
     from accounts
     where person in (select person from accounts where ${matches})
     order by id
-  `.execute(db);
-  return rows;
+  `;
 }
 
 function actorOf(
@@ -162,7 +176,7 @@ function heldAsOneOfAll(project: Project, { member_of }: AccountRow): Holding[] 
 
 /** The Slack or Discord account of a login's person: a full member's, if they have one. */
 export async function chatAccountOf(db: Db, login: string): Promise<string | undefined> {
-  const rows = await accountsOfPersons(db, undefined, sql`id = ${login}`);
+  const rows = await selectByAccount(db, { ...scopeOf(undefined), accounts: [login] });
   const inChat = rows.filter(({ id }) => !isLoginAccount(id) && !id.startsWith("local:"));
   return (inChat.find((row) => !isGuest(row)) ?? inChat[0])?.id;
 }

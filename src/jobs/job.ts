@@ -41,6 +41,8 @@ export interface Lease {
   signal: AbortSignal;
   /** A transaction that commits only while the lease is held. */
   transact: Transact;
+  /** For `isHeld`, in a statement that needs no transaction. */
+  number: number;
   /** How many times in a row the handler has thrown for this key. */
   failures: number;
 }

@@ -6,6 +6,7 @@ import type { Store } from "../store/store.ts";
 import { startBoss } from "./boss.ts";
 import { type Handler, type Handlers, type Job, QUEUES, type Transact } from "./job.ts";
 import { createLeases, type HeldLease } from "./leases.ts";
+import { collectSpent } from "./spent.ts";
 
 /** How long after work starts here pg-boss offers it to anyone, in case this process has died. */
 const RECOVER_AFTER_MS = 4000;
@@ -34,9 +35,17 @@ interface Running {
   done?: Promise<void>;
 }
 
+interface Pass {
+  lease: HeldLease;
+  failures: number;
+  /** Says whether more work has come from this process, which the pass then stands for. */
+  takeArrivals(): boolean;
+}
+
 export async function startJobs(store: Store, log: Log): Promise<Jobs> {
   const boss = await startBoss(store.backend, log);
   const leases = createLeases(store, log);
+  const spent = collectSpent(boss, log);
   const running = new Map<string, Running>();
   let handlers: Handlers = {};
 
@@ -94,12 +103,18 @@ export async function startJobs(store: Store, log: Log): Promise<Jobs> {
         const lease = await leases.acquire(nameOf(job));
         // Its holder has been told. The jobs stay, in case it dies first.
         if (!lease) continue;
-        const next = await runLeased(job, handler, { lease, failures: work.failures });
+        const takeArrivals = () => {
+          const arrivals = work.jobIds.splice(0);
+          jobIds.push(...arrivals);
+          return arrivals.length > 0;
+        };
+        const { failures } = work;
+        const next = await runLeased(job, handler, { lease, failures, takeArrivals });
         work.failures = next?.failures ?? 0;
         // The retry also stands for whatever arrived meanwhile, which must not skip the backoff.
-        if (work.failures > 0) jobIds.push(...work.jobIds.splice(0));
+        if (work.failures > 0) takeArrivals();
         if (next) await send(store.db, next);
-        await boss.deleteJob(job.queue, jobIds);
+        spent.add(job.queue, jobIds);
       }
     } catch (err) {
       log.warn({ err, queue: job.queue }, "left work for recovery");
@@ -112,13 +127,15 @@ export async function startJobs(store: Store, log: Log): Promise<Jobs> {
   async function runLeased(
     job: Job,
     handler: Handler,
-    { lease, failures }: { lease: HeldLease; failures: number },
+    { lease, failures, takeArrivals }: Pass,
   ): Promise<Ticket | undefined> {
     const { queue, key } = job;
     try {
       while (true) {
         const transact = transactWith(lease.fence);
-        const asked = await handler(key, { signal: lease.signal, transact, failures });
+        const { signal, number } = lease;
+        const asked = await handler(key, { signal, number, transact, failures });
+        if (takeArrivals()) continue;
         if (await lease.releaseIfIdle()) return asked && { queue, key, at: asked.againAt };
       }
     } catch (err) {
@@ -160,6 +177,7 @@ export async function startJobs(store: Store, log: Log): Promise<Jobs> {
       handlers = {};
       leases.close();
       await within(1000, untilIdle());
+      await spent.flush();
       await boss.stop({ graceful: true, timeout: 1000 });
     },
   };

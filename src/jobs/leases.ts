@@ -1,13 +1,42 @@
 import { sql } from "kysely";
 import { SaysoError } from "../domain/errors.ts";
 import type { Log } from "../domain/log.ts";
+import { compiled } from "../store/compiled.ts";
 import type { Db } from "../store/schema.ts";
 import type { Store } from "../store/store.ts";
 
 const RENEW_EVERY_MS = 2000;
 const EXPIRY = sql<Date>`clock_timestamp() + interval '8 seconds'`;
 
+const takeLease = compiled(
+  (_db, { name }: { name: string }) => sql<{ fence: number; wanted: boolean }>`
+    insert into leases (name, fence, expires_at)
+    values (${name}, nextval('lease_fences'), ${EXPIRY})
+    on conflict (name) do update set
+      wanted = leases.expires_at > now(),
+      fence = case when leases.expires_at > now() then leases.fence else excluded.fence end,
+      expires_at = case
+        when leases.expires_at > now() then leases.expires_at else excluded.expires_at
+      end
+    returning fence, wanted`,
+);
+
+/** True while the lease is held. KEY SHARE blocks a takeover, and lets renewals through. */
+export function isHeld(fence: number) {
+  return sql<boolean>`exists (select from leases where fence = ${fence} for key share)`;
+}
+
+const checkFence = compiled(
+  (_db, { fence }: { fence: number }) => sql<{ held: boolean }>`select ${isHeld(fence)} as held`,
+);
+
+const deleteIfIdle = compiled(
+  (_db, { fence }: { fence: number }) =>
+    sql`delete from leases where fence = ${fence} and not wanted returning fence`,
+);
+
 export interface HeldLease {
+  number: number;
   signal: AbortSignal;
   /** Throws unless the lease is still held, and keeps it so until the transaction ends. */
   fence(db: Db): Promise<void>;
@@ -49,17 +78,15 @@ export function createLeases(store: Store, log: Log): Leases {
     const controller = new AbortController();
     held.set(fence, controller);
     return {
+      number: fence,
       signal: controller.signal,
       async fence(db) {
-        // KEY SHARE blocks a takeover, which changes the fence, and lets renewals through.
-        const query = db.selectFrom("leases").select("name").where("fence", "=", fence);
-        if (!(await query.forKeyShare().executeTakeFirst())) controller.abort(leaseLost());
+        const [lease] = await checkFence(db, { fence });
+        if (!lease?.held) controller.abort(leaseLost());
         controller.signal.throwIfAborted();
       },
       async releaseIfIdle() {
-        const idle = store.db.deleteFrom("leases").where("fence", "=", fence);
-        const { numDeletedRows } = await idle.where("wanted", "=", false).executeTakeFirstOrThrow();
-        if (numDeletedRows > 0n) return held.delete(fence);
+        if ((await deleteIfIdle(store.db, { fence })).length > 0) return held.delete(fence);
         const wanted = store.db.updateTable("leases").set({ wanted: false });
         const kept = await wanted.where("fence", "=", fence).executeTakeFirstOrThrow();
         return kept.numUpdatedRows === 0n && held.delete(fence);
@@ -74,18 +101,7 @@ export function createLeases(store: Store, log: Log): Leases {
 
   return {
     async acquire(name) {
-      const { rows } = await sql<{ fence: number; wanted: boolean }>`
-        insert into leases (name, fence, expires_at)
-        values (${name}, nextval('lease_fences'), ${EXPIRY})
-        on conflict (name) do update set
-          wanted = leases.expires_at > now(),
-          fence = case when leases.expires_at > now() then leases.fence else excluded.fence end,
-          expires_at = case
-            when leases.expires_at > now() then leases.expires_at else excluded.expires_at
-          end
-        returning fence, wanted
-      `.execute(store.db);
-      const [lease] = rows;
+      const [lease] = await takeLease(store.db, { name });
       return lease && !lease.wanted ? hold(lease.fence) : undefined;
     },
     close() {

@@ -2,6 +2,7 @@ import { PostgresDialect } from "kysely";
 import pg from "pg";
 import { messageOf, SaysoError } from "../domain/errors.ts";
 import type { Log } from "../domain/log.ts";
+import { preparing } from "./preparing-pool.ts";
 import type { Connection } from "./store.ts";
 
 const OLDEST_VERSION = 15;
@@ -37,7 +38,7 @@ export async function connectPostgres(url: string, log: Log): Promise<Connection
   }
   return {
     backend: { kind: "postgres", url },
-    dialect: new PostgresDialect({ pool }),
+    dialect: new PostgresDialect({ pool: preparing(pool) }),
     release() {},
   };
 }

@@ -1,10 +1,15 @@
 import { type Selectable, sql, type Updateable } from "kysely";
+import { compiled } from "./compiled.ts";
 import type { Db, Schema } from "./schema.ts";
 
 export type ProjectRow = Selectable<Schema["projects"]>;
 
-export function findProjectRow(db: Db, name: string): Promise<ProjectRow | undefined> {
-  return db.selectFrom("projects").selectAll().where("name", "=", name).executeTakeFirst();
+const selectProject = compiled((db, { name }: { name: string }) =>
+  db.selectFrom("projects").selectAll().where("name", "=", name),
+);
+
+export async function findProjectRow(db: Db, name: string): Promise<ProjectRow | undefined> {
+  return (await selectProject(db, { name }))[0];
 }
 
 /**

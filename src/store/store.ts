@@ -3,7 +3,7 @@ import type { PGlite } from "@electric-sql/pglite";
 import { type Dialect, Kysely } from "kysely";
 import { migrate } from "./migrate.ts";
 import type { Db, Schema } from "./schema.ts";
-import { storableText } from "./storable-text.ts";
+import { withStorableText } from "./storable-text.ts";
 
 export type Backend = { kind: "postgres"; url: string } | { kind: "embedded"; pglite: PGlite };
 
@@ -27,7 +27,7 @@ const current = new AsyncLocalStorage<{ of: Db; open: boolean }>();
 
 /** Opens the store and brings its schema up to date. */
 export async function openStore({ backend, dialect, release }: Connection): Promise<Store> {
-  const kysely = new Kysely<Schema>({ dialect, plugins: [storableText] });
+  const kysely = new Kysely<Schema>({ dialect: withStorableText(dialect) });
 
   const store: Store = {
     backend,

@@ -15,7 +15,9 @@ process.stdout.write = function watchForReady(text, ...rest) {
 const crash = () => process.kill(process.pid, "SIGKILL");
 const query = pg.Client.prototype.query;
 pg.Client.prototype.query = function countCommits(text, ...rest) {
-  const isTheOne = isArmed && text === "commit" && ++commits === Number(nth);
+  // The outbox records its progress in statements that commit on their own.
+  const isCommit = text === "commit" || text.text?.startsWith('update "outbox"');
+  const isTheOne = isArmed && isCommit && ++commits === Number(nth);
   if (isTheOne && when === "before") crash();
   const result = query.call(this, text, ...rest);
   return isTheOne ? result.then(crash) : result;
