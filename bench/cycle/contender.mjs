@@ -87,7 +87,13 @@ function memory() {
   return process.memoryUsage();
 }
 
-const tasks = { round, clicksUnderLoad, memory };
+async function openCard() {
+  await contender.ask(nextId++);
+  await sleep(300);
+  return "opened";
+}
+
+const tasks = { round, openCard, clicksUnderLoad, memory };
 process.on("message", async ({ task, given }) => process.send(await tasks[task](given)));
 process.on("disconnect", () => process.exit());
 process.send("ready");

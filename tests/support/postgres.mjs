@@ -42,8 +42,8 @@ function quickFolder() {
 }
 
 /** Starts a throwaway server on loopback. Postgres refuses to run as root. */
-export async function startPostgres(programs, { isCrashSafe = false } = {}) {
-  const folder = mkdtempSync(join(quickFolder(), "sayso-postgres-"));
+export async function startPostgres(programs, { isCrashSafe = false, isOnDisk = false } = {}) {
+  const folder = mkdtempSync(join(isOnDisk ? tmpdir() : quickFolder(), "sayso-postgres-"));
   const id = (flag) => Number(execFileSync("id", [flag, "nobody"], { encoding: "utf8" }));
   const user = process.getuid?.() === 0 ? { uid: id("-u"), gid: id("-g") } : undefined;
   if (user) chownSync(folder, user.uid, user.gid);
