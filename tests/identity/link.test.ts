@@ -191,7 +191,7 @@ describe("link", () => {
         expect(JSON.stringify(stored)).not.toContain(secret);
       }
       const [login] = await team.database.query("select refresh_token from logins");
-      expect(login.refresh_token).toMatch(/^v1\./);
+      expect(login.refresh_token).toMatch(/^sealed1\./);
     },
   );
 

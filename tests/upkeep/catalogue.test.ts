@@ -11,7 +11,8 @@ const WITHOUT_A_RULE = {
   "In force until somebody changes it": `persons accounts logins suspensions given_roles projects
     states memories webhooks tokens agent_overrides audit_cursors first_connections sealing_keys`,
   "Its own code removes what is over": `leases resource_locks link_attempts link_visits bookmarks
-    idempotency_keys failures incidents console_sessions console_links key_holders`,
+    idempotency_keys failures incidents console_sessions console_links key_holders
+    replicas offers executor_calls gateway_leases`,
   "It goes with its run": "workflow_steps",
 };
 

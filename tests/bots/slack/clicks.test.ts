@@ -27,7 +27,7 @@ describe.each(TRANSPORTS)("over %s", (transport) => {
     await expect
       .poll(() => slack.workspace.whispers)
       .toEqual([{ user: "U0OUTSIDER", thread: "1.1", text: "You need the operator role." }]);
-    expect(card.buttons).toEqual(["Approve", "Reject", "Edit", "Cancel"]);
+    expect(card.buttons).toEqual(["Approve", "Reject", "Cancel"]);
   });
 
   test("a click that the desk could not store is reported to the clicker", async () => {
