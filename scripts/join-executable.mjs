@@ -1,6 +1,8 @@
 // Node spends most of a start on finding a thousand small modules. So after `tsc`, the executable is
 // joined into a few, with the libraries that every command loads. The library entry stays as it is.
-import { chmodSync } from "node:fs";
+import { chmodSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { isBuiltin } from "node:module";
+import { join } from "node:path";
 import { build } from "rolldown";
 
 const JOINED = [
@@ -13,20 +15,34 @@ const JOINED = [
   "luxon",
   "ajv",
   "ajv-formats",
-  "@opentelemetry/api",
   "@marcbachmann/cel-js",
-  // The bundler's own helpers, which are installed nowhere.
-  "@oxc-project/runtime",
 ];
 
-const isPackage = (id) => /^[@a-z]/.test(id);
-const isJoined = (id) => JOINED.some((name) => id === name || id.startsWith(`${name}/`));
+const { dependencies, peerDependencies } = JSON.parse(readFileSync("package.json", "utf8"));
+const declared = Object.keys({ ...dependencies, ...peerDependencies });
+const apart = declared.filter((name) => !JOINED.includes(name));
 
-await build({
+const { output } = await build({
   input: "dist/cli.js",
   platform: "node",
-  external: (id) => isPackage(id) && !isJoined(id),
+  // Only what Sayso declares is sure to be found from an installation, so a joined library brings
+  // its own dependencies along.
+  external: (id) => isBuiltin(id) || apart.some((name) => id === name || id.startsWith(`${name}/`)),
   // As deep as the modules that find `migrations/` and `package.json` from their own address.
   output: { dir: "dist/bin", entryFileNames: "sayso.js", cleanDir: true },
 });
 chmodSync("dist/bin/sayso.js", 0o755);
+
+// The licences of the joined libraries ask that their notices travel with each copy.
+const PACKAGE_FOLDER = /^.*node_modules[\\/](@[^\\/]+[\\/])?[^\\/]+/;
+const modules = output.flatMap((chunk) => chunk.moduleIds ?? []);
+const folders = new Set(modules.flatMap((id) => PACKAGE_FOLDER.exec(id)?.[0] ?? []));
+writeFileSync("dist/bin/LICENSES.txt", [...folders].sort().map(noticeOf).join("\n\n"));
+
+function noticeOf(folder) {
+  const { name, version, license } = JSON.parse(readFileSync(join(folder, "package.json"), "utf8"));
+  const texts = readdirSync(folder)
+    .filter((file) => /^(licen[cs]e|notice)/i.test(file))
+    .map((file) => readFileSync(join(folder, file), "utf8"));
+  return [`=== ${name} ${version} (${license})`, ...texts].join("\n\n");
+}

@@ -1,0 +1,90 @@
+import { cpSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { expect, it, onTestFinished } from "vitest";
+import { VERSION } from "../../dist/config/version.js";
+import { wakeJobs } from "../support/clock.ts";
+import { emptyDatabase, hasPostgres } from "../support/database.ts";
+import { eventually, setUpTeam } from "../support/team.ts";
+
+const FIXTURES = fileURLToPath(new URL("fixtures", import.meta.url));
+const versions = readdirSync(FIXTURES).filter((name) => !name.startsWith("."));
+
+/** A team whose database, folder, Slack and clock are as that version left them. */
+async function restore(version: string) {
+  const read = (name: string) => readFileSync(join(FIXTURES, version, name), "utf8");
+  const facts = JSON.parse(read("facts.json"));
+  const database = await emptyDatabase("postgres", "", "template0");
+  onTestFinished(() => database.drop());
+  await database.query(read("dump.sql"));
+
+  const env = { ...database.env, SAYSO_SECRET: facts.secret };
+  const team = await setUpTeam({ start: false, env });
+  team.database = database;
+  cpSync(join(FIXTURES, version, "project"), team.folder, { recursive: true });
+
+  // Sayso's clock goes back. Postgres's cannot, so the jobs that it times move forward.
+  const age = Date.now() - Date.parse(facts.madeAt);
+  team.moveClock(-age);
+  await database.query(
+    "update pgboss.job set start_after = start_after + $1, keep_until = keep_until + $1",
+    [`${Math.round(age / 1000)} seconds`],
+  );
+
+  const { messages, posts, buttons } = team.chat.workspace;
+  messages.push(...facts.slack.messages);
+  posts.push(...facts.slack.posts);
+  for (const [id, labelled] of facts.slack.buttons) buttons.set(id, new Map(labelled));
+  return { team, facts };
+}
+
+it("has a fixture of this version: `npm run fixture` makes it", () => {
+  expect(versions).toContain(VERSION);
+});
+
+it.skipIf(!hasPostgres).each(versions)("opens and settles what %s left", async (version) => {
+  const { team, facts } = await restore(version);
+  const { chat, model } = team;
+  const post = (id: string) => chat.posts.find((each) => each.id === id);
+  const [head] = await team.database.query(
+    "select hash from audit_events where project = 'ops' order by seq desc limit 1",
+  );
+  const sayso = await team.start();
+
+  // A built-in's votes bind to Sayso's version and the workspace's path, so it asks again.
+  const fresh = await team.cardAfter(() =>
+    chat.click("olga", post(facts.cards.builtIn), "Approve"),
+  );
+  expect(fresh.text).toContain("+timeout: 60");
+  expect(team.read()).toContain("timeout: 30");
+  model.script({ text: "It is raised." });
+  await chat.click("olga", fresh, "Approve");
+  await team.sees("It is raised.");
+  expect(team.read()).toBe("name: checkout\ntimeout: 60\nretries: 3\n");
+
+  // A drop-in's bind to its own code, so the earlier vote counts, and the sealed plan runs.
+  model.script({ text: "It is shipped." });
+  await chat.click("ali", post(facts.cards.dropIn), "Approve");
+  await team.sees("It is shipped.");
+  expect(JSON.stringify(model.requests.at(-1))).toContain("sealed-artifact-v2");
+  await eventually(() => Object.values(facts.cards).every((id) => !isOpen(post(id))));
+
+  const delivery = await fetch(`${sayso.url}${facts.webhook.path}`, {
+    method: "POST",
+    headers: { authorization: `Bearer ${facts.webhook.secret}` },
+    body: "{}",
+  });
+  expect(delivery.status).toBe(202);
+
+  const earlier = new Set(chat.posts);
+  team.moveClock(31 * 86_400_000);
+  await wakeJobs(team);
+  await team.sees("Renew the certificate.", (each) => !earlier.has(each));
+
+  const verdict = await team.shell(["audit", "verify", "--head", head.hash]);
+  expect(verdict).toMatchObject([{ intact: true }]);
+});
+
+function isOpen(card: { buttons: string[] }): boolean {
+  return card.buttons.includes("Approve");
+}

@@ -1,0 +1,48 @@
+// `npm run fixture` saves what this version leaves behind, for every later version to open.
+import { execFileSync } from "node:child_process";
+import { cpSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { homedir, hostname, tmpdir } from "node:os";
+import { basename, join } from "node:path";
+import { VERSION } from "../../dist/config/version.js";
+import { findPostgresPrograms, queryPostgres, startPostgres } from "../support/postgres.mjs";
+import { playHistory } from "./history.ts";
+
+const SECRET = "a-secret-for-fixtures-and-nothing-else";
+
+const programs = findPostgresPrograms();
+if (!programs) throw new Error("A fixture needs Postgres's initdb and pg_dump. Install them.");
+
+function dumpOf(url: string): string {
+  const options = ["--no-owner", "--no-privileges", "--inserts", url];
+  const dump = execFileSync(join(programs, "pg_dump"), options, { encoding: "utf8" });
+  // Without what only psql, or only a newer Postgres, would understand.
+  return dump.replace(/^(\\(un)?restrict |SET transaction_timeout |-- Dumped ).*\n/gm, "");
+}
+
+const postgres = await startPostgres(programs);
+const folder = realpathSync(mkdtempSync(join(tmpdir(), "sayso-fixture-")));
+try {
+  const url = `${postgres.url}/sayso`;
+  await queryPostgres(`${postgres.url}/postgres`, "create database sayso");
+  cpSync("tests/compatibility/project", folder, { recursive: true });
+  const history = await playHistory(folder, { DATABASE_URL: url, SAYSO_SECRET: SECRET });
+  const facts = { madeAt: new Date(), secret: SECRET, ...history };
+  const files = { "dump.sql": dumpOf(url), "facts.json": `${JSON.stringify(facts, null, 2)}\n` };
+
+  const local = [basename(folder), process.cwd(), `${homedir()}/`, `${hostname()}:`];
+  for (const [name, text] of Object.entries(files)) {
+    const leaked = local.find((each) => text.includes(each));
+    if (leaked) throw new Error(`${name} would hold ${leaked}, which belongs to this machine.`);
+  }
+
+  const fixture = join("tests/compatibility/fixtures", VERSION);
+  rmSync(fixture, { recursive: true, force: true });
+  for (const name of ["sayso.yaml", "actions", "workspace"]) {
+    cpSync(join(folder, name), join(fixture, "project", name), { recursive: true });
+  }
+  for (const [name, text] of Object.entries(files)) writeFileSync(join(fixture, name), text);
+  console.log(`Wrote ${fixture}`);
+} finally {
+  await postgres.stop();
+  rmSync(folder, { recursive: true, force: true });
+}

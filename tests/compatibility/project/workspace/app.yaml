@@ -1,0 +1,3 @@
+name: checkout
+timeout: 30
+retries: 3
