@@ -2,7 +2,7 @@
 import { execFileSync } from "node:child_process";
 import { cpSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { homedir, hostname, tmpdir } from "node:os";
-import { basename, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { VERSION } from "../../dist/config/version.js";
 import { findPostgresPrograms, queryPostgres, startPostgres } from "../support/postgres.mjs";
 import { playHistory } from "./history.ts";
@@ -14,7 +14,9 @@ if (!programs) throw new Error("A fixture needs Postgres's initdb and pg_dump. I
 
 function dumpOf(url: string): string {
   const options = ["--no-owner", "--no-privileges", "--inserts", url];
-  const dump = execFileSync(join(programs, "pg_dump"), options, { encoding: "utf8" });
+  // The initdb on the path may be a link, with no pg_dump beside it.
+  const pgDump = join(dirname(realpathSync(join(programs, "initdb"))), "pg_dump");
+  const dump = execFileSync(pgDump, options, { encoding: "utf8" });
   // Without what only psql, or only a newer Postgres, would understand.
   return dump.replace(/^(\\(un)?restrict |SET transaction_timeout |-- Dumped ).*\n/gm, "");
 }
@@ -27,12 +29,16 @@ try {
   cpSync("tests/compatibility/project", folder, { recursive: true });
   const history = await playHistory(folder, { DATABASE_URL: url, SAYSO_SECRET: SECRET });
   const facts = { madeAt: new Date(), secret: SECRET, ...history };
-  const files = { "dump.sql": dumpOf(url), "facts.json": `${JSON.stringify(facts, null, 2)}\n` };
+  // An open card names the files that it would lock by their real paths.
+  const dump = dumpOf(url).replaceAll(folder, "/srv/sayso");
+  const files = { "dump.sql": dump, "facts.json": `${JSON.stringify(facts, null, 2)}\n` };
 
   const local = [basename(folder), process.cwd(), `${homedir()}/`, `${hostname()}:`];
   for (const [name, text] of Object.entries(files)) {
     const leaked = local.find((each) => text.includes(each));
-    if (leaked) throw new Error(`${name} would hold ${leaked}, which belongs to this machine.`);
+    if (!leaked) continue;
+    const lines = text.split("\n").filter((line) => line.includes(leaked));
+    throw new Error(`${name} would hold ${leaked}, which is this machine's:\n${lines.join("\n")}`);
   }
 
   const fixture = join("tests/compatibility/fixtures", VERSION);

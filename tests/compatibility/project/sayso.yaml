@@ -13,4 +13,4 @@ projects:
           when: changes.count > 0
           effect: approve
           approvers: { role: admin, count: 2 }
-    limits: { perMinute: 30, dailyBudget: 1000 }
+      limits: { perMinute: 30, dailyBudget: 1000 }
