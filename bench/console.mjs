@@ -52,6 +52,8 @@ async function seed(url) {
   await store.close();
   const script = readFileSync(new URL("console-seed.sql", import.meta.url), "utf8");
   await queryPostgres(url, script.replaceAll(":events", EVENTS));
+  // Autovacuum is off here. On a real server it would have come by within the year.
+  await queryPostgres(url, "vacuum usage");
   const token = newToken();
   await queryPostgres(
     url,

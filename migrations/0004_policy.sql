@@ -48,5 +48,5 @@ create table usage (
   amount double precision not null,
   intent text
 );
-create index usage_by_time on usage (project, measure, at);
+create index usage_by_time on usage (project, measure, at) include (amount);
 create unique index usage_cost_by_intent on usage (intent) where measure = 'cost';

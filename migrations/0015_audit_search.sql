@@ -31,7 +31,8 @@ create table audit_intents (
   is_long boolean generated always as (last_seq - first_seq > 500) stored,
   primary key (intent, project)
 ) with (fillfactor = 90);
-create index audit_intents_in_order on audit_intents (project, first_seq);
+-- With `origin`, a filter on it passes over the other intents without reading their rows.
+create index audit_intents_in_order on audit_intents (project, first_seq, origin);
 create index audit_intents_long on audit_intents (project, first_seq) where is_long;
 create index audit_intents_by_time on audit_intents (project, asked_at);
 create index audit_intents_by_proposal on audit_intents (proposal) where proposal is not null;

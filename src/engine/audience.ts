@@ -50,10 +50,16 @@ export function maySettle({ holdings }: Actor, { steps }: Proposal): boolean {
 
 /** A card from a DM is for its requester, its approvers and the admins. Others need a role for it. */
 export function maySee(actor: Actor, proposal: Proposal): boolean {
-  const { steps, place, authors, requirements } = proposal;
-  if (sharesAccount(actor.aliases, authors) || maySettle(actor, proposal)) return true;
-  if (requirements.some((requirement) => countsToward(actor, requirement, authors))) return true;
+  const { steps, place } = proposal;
+  if (hasPartIn(actor, proposal)) return true;
   return !place?.direct && steps.every(({ action }) => roleFor(actor.holdings, action));
+}
+
+/** They asked for it, may vote on it, or are an admin. */
+export function hasPartIn(actor: Actor, proposal: Proposal): boolean {
+  const { authors, requirements } = proposal;
+  if (sharesAccount(actor.aliases, authors) || maySettle(actor, proposal)) return true;
+  return requirements.some((requirement) => countsToward(actor, requirement, authors));
 }
 
 export function directPlaces(persons: Actor[]): Place[] {

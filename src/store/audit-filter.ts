@@ -44,14 +44,20 @@ export function eventMatches(project: string, filter: AuditFilter): EventConditi
 /** The part that `audit_intents` answers, if the filter says anything of intents. */
 export function intentMatches(project: string, filter: AuditFilter) {
   const { accounts, actions, outcome, origin, intent } = filter;
-  const conditions: RawBuilder<SqlBool>[] = [];
+  if (!(intent || origin || outcome || actions)) return undefined;
+
+  const unindexed: RawBuilder<SqlBool>[] = [];
+  // Postgres would test a plain `=` last, after the patterns and arrays that cost far more.
+  if (outcome) unindexed.push(sql`outcome = any(${[outcome]}::text[])`);
+  if (actions) unindexed.push(sql`action like any(${actions.map(likePattern)}::text[])`);
+  if (accounts) unindexed.push(sql`actors && ${accounts}::text[]`);
+  const rest = sql<SqlBool>`${sql.join([...unindexed, sql`true`], sql` and `)}`;
+
+  const conditions: RawBuilder<SqlBool>[] = [sql`project = ${project}`];
   if (intent) conditions.push(sql`intent = ${intent}`);
-  if (outcome) conditions.push(sql`outcome = ${outcome}`);
-  if (origin) conditions.push(sql`origin = ${origin}`);
-  if (actions) conditions.push(sql`action like any(${actions.map(likePattern)}::text[])`);
-  if (conditions.length === 0) return undefined;
-  if (accounts) conditions.push(sql`actors && ${accounts}::text[]`);
-  return sql<SqlBool>`project = ${project} and ${sql.join(conditions, sql` and `)}`;
+  // A planner that saw how rare the rest is would scan the table, and not the index on origins.
+  conditions.push(origin ? sql`origin = ${origin} and coalesce(${rest}, false)` : rest);
+  return sql<SqlBool>`${sql.join(conditions, sql` and `)}`;
 }
 
 /** For a column that is in lower case. */

@@ -72,17 +72,22 @@ const CLOCK_SLACK = 2000;
 /** Times rise with `seq`, so dates say which part of the log to read. */
 async function narrowedToDates(db: Db, project: string, filter: AuditFilter) {
   const log = db.selectFrom("audit_events").select("seq").where("project", "=", project);
-  const nearest = async (events: typeof log) =>
-    (await events.limit(CLOCK_SLACK).execute()).map(({ seq }) => seq);
+  async function edgeOf(events: typeof log, edge: "min" | "max") {
+    const { seq } = await db
+      .selectFrom(events.limit(CLOCK_SLACK).as("nearest"))
+      .select(({ fn }) => fn<number | null>(edge, ["seq"]).as("seq"))
+      .executeTakeFirstOrThrow();
+    return seq;
+  }
 
   let { after = 0, through = Number.MAX_SAFE_INTEGER } = filter;
   if (filter.since) {
-    const later = await nearest(log.where("at", ">=", filter.since).orderBy("at"));
-    after = Math.max(after, Math.min(...later) - 1);
+    const first = await edgeOf(log.where("at", ">=", filter.since).orderBy("at"), "min");
+    after = Math.max(after, (first ?? Number.MAX_SAFE_INTEGER) - 1);
   }
   if (filter.before) {
-    const earlier = await nearest(log.where("at", "<", filter.before).orderBy("at", "desc"));
-    through = Math.min(through, Math.max(...earlier));
+    const last = await edgeOf(log.where("at", "<", filter.before).orderBy("at", "desc"), "max");
+    through = Math.min(through, last ?? 0);
   }
   return { ...filter, after, through };
 }

@@ -2,8 +2,11 @@ import { type RawBuilder, sql } from "kysely";
 import { DAY_MS, DELIVERY_MEMORY_MS, type Retention } from "../domain/retention.ts";
 import type { Schema } from "./schema.ts";
 
-/** Longer than Slack repeats an event, than Discord is read back, and than a budget's day. */
+/** Longer than Slack repeats an event, and than Discord is read back. */
 const LEAST_MEMORY_MS = 7 * DAY_MS;
+
+/** The console plots 90 days, and would show what was deleted as nothing used. */
+const USAGE_MEMORY_MS = 91 * DAY_MS;
 
 /** The intents whose card is open, or has yet to run, or ended as `unknown`. */
 export const UNSETTLED = sql`
@@ -65,7 +68,7 @@ export const RULES: Rule[] = [
   {
     table: "usage",
     noun: "usage row",
-    age: ({ jobs }) => Math.max(jobs, LEAST_MEMORY_MS),
+    age: ({ jobs }) => Math.max(jobs, USAGE_MEMORY_MS),
     // An intent's row is also what keeps it from being charged twice.
     where: (cutoff) => sql`at < ${cutoff}
       and not exists (select from (${UNSETTLED}) as card where card.intent = usage.intent)`,

@@ -21,7 +21,7 @@ export async function countIntents(
   { days, waits }: { days: Days; waits: number[] },
 ): Promise<IntentCount[]> {
   const { rows } = await sql<IntentCount>`
-    select ${dayOf("asked_at", days)} as day, outcome, count(*)::int as count,
+    select ${dayAsked(days)} as day, outcome, count(*)::int as count,
       case when outcome in ('running', 'succeeded', 'failed', 'unknown')
         then width_bucket(date_part('epoch', voted_at - asked_at), ${waits}::float8[])
       end as wait
@@ -38,17 +38,27 @@ export interface DaySpent {
   amount: number;
 }
 
+/** Each sum is one stretch of an index, which is far quicker than sorting every row into its day. */
 export async function spendingByDay(db: Db, project: string, days: Days): Promise<DaySpent[]> {
+  const starts = days.map((day) => day.toISOString());
+  const ends = [...starts.slice(1), "infinity"];
   const { rows } = await sql<DaySpent>`
-    select ${dayOf("at", days)} as day, measure, sum(amount) as amount from usage
-    where project = ${project} and measure in ('cost', 'tokens') and at >= ${days[0]}
-    group by day, measure
+    select day.number::int - 1 as day, wanted.measure, spent.amount
+    from unnest(${starts}::timestamptz[], ${ends}::timestamptz[])
+      with ordinality as day (starts, ends, number),
+      (values ('cost'), ('tokens')) as wanted (measure),
+      lateral (
+        select sum(amount) as amount from usage
+        where project = ${project} and measure = wanted.measure
+          and at >= day.starts and at < day.ends
+      ) as spent
+    where spent.amount is not null
   `.execute(db);
   return rows;
 }
 
 /** Days are given, not worked out here, so that they are the same as a budget's. */
-function dayOf(column: string, days: Days) {
+function dayAsked(days: Days) {
   const starts = days.map((day) => day.toISOString());
-  return sql`width_bucket(${sql.ref(column)}, ${starts}::timestamptz[]) - 1`;
+  return sql`width_bucket(asked_at, ${starts}::timestamptz[]) - 1`;
 }

@@ -130,21 +130,21 @@ it.skipIf(!hasPostgres)("keeps each kind of job for as long as it is needed", as
   expect(await team.count("workflow_steps")).toBe(0);
   expect(await team.count("live_messages")).toBe(3);
   expect(await team.count("inbox")).toBe(messages);
-  expect(await team.count("usage where account = 'bulk'")).toBe(450);
 
-  const other = new pg.Client(team.env.DATABASE_URL);
-  await other.connect();
-  onTestFinished(() => other.end());
-  await other.query("begin; select from usage where account = 'bulk' and amount = 1 for key share");
   await team.pass(15);
-  await other.query("rollback");
-  expect(await team.count("usage where account = 'bulk'")).toBe(1);
+  expect(await team.count("usage where account = 'bulk'")).toBe(450);
   expect(await team.runs()).toEqual(["active", "failed"]);
   expect(await team.count("conversations where errand is not null")).toBe(2);
   expect(await team.count("inbox")).toBe(0);
   expect(await team.count("deliveries")).toBe(4);
 
-  await team.pass(70);
+  const other = new pg.Client(team.env.DATABASE_URL);
+  await other.connect();
+  onTestFinished(() => other.end());
+  await other.query("begin; select from usage where account = 'bulk' and amount = 1 for key share");
+  await team.pass(71);
+  await other.query("rollback");
+  expect(await team.count("usage where account = 'bulk'")).toBe(1);
   expect(await team.count("deliveries")).toBe(0);
   expect(await team.count("outbox where status = 'sent'")).toBeGreaterThan(0);
   expect(await team.count("pgboss.job where name = 'retention' and state = 'created'")).toBe(1);

@@ -1,10 +1,16 @@
 import { describe, expect, it } from "vitest";
 import { defineAction } from "../../../dist/index.js";
+import { setUpTwoProjects } from "../../support/admin.ts";
+import { hasPostgres } from "../../support/database.ts";
 import { setUpSso } from "../../support/oidc.ts";
 import { call, edit, RAISE_TIMEOUT, setUpTeam, together } from "../../support/team.ts";
-import { cardId, expectSound, hasChromium, useChromium } from "./rig.ts";
+import { checkAudit } from "./audit-steps.ts";
+import { checkOverview, OVERVIEW_POLICY } from "./overview-steps.ts";
+import { cardId, enter, expectSound, hasChromium, signIn, useChromium } from "./rig.ts";
+import { checkLogin } from "./session-steps.ts";
 
-const { newPage, pageOf } = useChromium();
+// Every test that needs Chromium is in this file, so that it starts once.
+const newPage = useChromium();
 
 const MARKUP = `<img src=x onerror="document.title='ran'"><script>document.title='ran'</script>`;
 const SECOND_PERSON = {
@@ -23,20 +29,23 @@ const refund = defineAction({
   risk: "destructive",
   input: { type: "object" },
   preview: () => ({
-    summary: "Refund two orders",
+    summary: "Refund three orders",
     notes: ["A trigger also writes to order_log."],
     changes: [
       { target: "row:shop/orders/7", before: order(7, "paid"), after: order(7, "refunded") },
       { target: "row:shop/orders/8", before: order(8, "open"), after: null },
+      { target: "row:shop/orders/9", before: order(9, "שולם"), after: order(9, "הוחזר") },
     ],
   }),
   run: () => "refunded",
 });
 
-describe.skipIf(!hasChromium)("in a browser", () => {
-  it("signs in at the provider, reviews, approves, and the card in chat settles", async () => {
+describe("the console", () => {
+  it("signs in at the provider, reviews, approves, and the card in chat settles", async ({
+    skip,
+  }) => {
     const team = await setUpSso({
-      people: { ada: { name: "Ada" } },
+      people: { ada: { name: "Ada" }, olga: { name: "Olga", groups: ["sre"] } },
       project: () => ({ policy: { rules: [SECOND_PERSON] } }),
       actions: [refund],
     });
@@ -52,8 +61,12 @@ describe.skipIf(!hasChromium)("in a browser", () => {
       { text: "fix it" },
     );
 
+    const path = `/console/p/ops/proposals/${cardId(card)}`;
+    await checkLogin(team, path);
+    skip(!hasChromium);
+
     const page = await newPage({ extraHTTPHeaders: { "x-person": "ada" } });
-    const address = `${team.url}/console/p/ops/proposals/${cardId(card)}`;
+    const address = team.url + path;
     await page.goto(address);
     await expectSound(page, "sign-in");
     await page.getByRole("link", { name: "Sign in with single sign-on" }).click();
@@ -61,7 +74,12 @@ describe.skipIf(!hasChromium)("in a browser", () => {
 
     expect(await page.locator(".split del").allTextContents()).toEqual(["30"]);
     expect(await page.locator(".split ins").allTextContents()).toEqual(["60"]);
-    expect(await page.locator("td.changed").allTextContents()).toEqual(["paid → refunded"]);
+    expect(await page.locator("td.changed").allTextContents()).toEqual([
+      "paid → refunded",
+      "שולם → הוחזר",
+    ]);
+    const leftOf = async (tag) => (await page.locator(`td ${tag}`).last().boundingBox()).x;
+    expect(await leftOf("del")).toBeLessThan(await leftOf("ins"));
     expect(await page.locator("blockquote").allTextContents()).toEqual([
       "fix it",
       "Payments time out.",
@@ -84,53 +102,82 @@ describe.skipIf(!hasChromium)("in a browser", () => {
     await team.sees("All done.");
   });
 
-  it("keeps the inbox live without moving the focus, and never swaps a diff", async () => {
-    const team = await setUpTeam();
-    const card = await team.ask("olga");
-    const page = await pageOf(team, "olga");
-    await page.clock.install();
-    await page.reload();
-    const poll = () => page.clock.fastForward(3000);
+  it.skipIf(!hasChromium)(
+    "stays live without moving the focus or swapping a diff, and works without script",
+    async () => {
+      const env = { PUBLIC_URL: "http://sayso.example" };
+      const team = await setUpTeam({ platform: "discord", env });
+      const card = await team.ask("olga");
+      const path = `/console/p/ops/proposals/${cardId(card)}`;
+      expect(card.text).toContain(env.PUBLIC_URL + path);
+      const page = await newPage();
+      await page.clock.install();
+      await enter(page, team, "olga");
+      const poll = () => page.clock.fastForward(3000);
 
-    await page.locator("#awaiting a").focus();
-    await team.ask("olga", edit("retries: 3", "retries: 5"));
-    await poll();
-    await page.locator("#awaiting a").nth(1).waitFor();
-    expect(await page.locator(":focus").getAttribute("href")).toContain(cardId(card));
-    await page.clock.resume();
-    await expectSound(page, "inbox");
+      await page.locator("#awaiting a").focus();
+      await team.ask("olga", edit("retries: 3", "retries: 5"));
+      await poll();
+      await page.locator("#awaiting a").nth(1).waitFor();
+      expect(await page.locator(":focus").getAttribute("href")).toContain(cardId(card));
+      await page.clock.resume();
+      await expectSound(page, "inbox");
 
-    await page.keyboard.press("Enter");
-    await page.getByRole("link", { name: "Unified" }).click();
-    await page.waitForURL(/view=unified/);
-    await team.chat.slash("olga", `edit ${cardId(card)} new="timeout: 90"`);
-    await team.becomes(card, "timeout: 90");
-    await poll();
-    await page.getByRole("link", { name: "Review version 2" }).waitFor();
-    expect(await page.locator(".unified ins").allTextContents()).toEqual(["60"]);
-    expect(await page.getByRole("button", { name: "Approve" }).isVisible()).toBe(false);
-    await expectSound(page, "edited");
-  });
+      await page.keyboard.press("Enter");
+      await page.getByRole("link", { name: "Unified" }).click();
+      await page.waitForURL(/view=unified/);
+      await team.chat.slash("olga", `edit ${cardId(card)} new="timeout: 90"`);
+      await team.becomes(card, "timeout: 90");
+      await poll();
+      await page.getByRole("link", { name: "Review version 2" }).waitFor();
+      expect(await page.locator(".unified ins").allTextContents()).toEqual(["60"]);
+      expect(await page.getByRole("button", { name: "Approve" }).isVisible()).toBe(false);
+      await expectSound(page, "edited");
 
-  it("works without script, offers a viewer no vote, and signs out", async () => {
-    const team = await setUpTeam();
-    const card = await team.ask("olga");
-    const address = `${team.url}/console/p/ops/proposals/${cardId(card)}`;
-    const viewer = await pageOf(team, "vic", { javaScriptEnabled: false });
-    await viewer.goto(address);
-    expect(await viewer.innerText(".decision")).toContain("You cannot approve this.");
-    expect(await viewer.locator("main button").count()).toBe(0);
-    await viewer.locator(".me summary").click();
-    await viewer.getByRole("button", { name: "Sign out" }).click();
-    await viewer.waitForURL(/sign-in$/);
+      const address = team.url + path;
+      const plain = await newPage({ javaScriptEnabled: false });
+      await enter(plain, team, "vic");
+      await plain.goto(address);
+      expect(await plain.innerText(".decision")).toContain("You cannot approve this.");
+      expect(await plain.locator("main button").count()).toBe(0);
+      await plain.locator(".me summary").click();
+      await plain.getByRole("button", { name: "Sign out" }).click();
+      await plain.waitForURL(/sign-in$/);
 
-    const admin = await pageOf(team, "ada", { javaScriptEnabled: false });
-    await admin.goto(address);
-    team.model.script("Understood.");
-    await admin.getByLabel("Reason").fill("Not on a Friday");
-    await admin.keyboard.press("Enter");
-    await team.becomes(card, "Not on a Friday");
-    expect(card.text).toContain("Rejected: nothing ran");
-    await team.sees("Understood.");
-  });
+      await enter(plain, team, "ada");
+      await plain.goto(address);
+      team.model.script("Understood.");
+      await plain.getByLabel("Reason").fill("Not on a Friday");
+      await plain.keyboard.press("Enter");
+      await team.becomes(card, "Not on a Friday");
+      expect(card.text).toContain("Rejected: nothing ran");
+      await team.sees("Understood.");
+    },
+  );
+
+  it.skipIf(!hasPostgres)(
+    "has an overview and an audit log, each for those who may see it",
+    async () => {
+      const project = () => ({ policy: OVERVIEW_POLICY, timezone: "Pacific/Kiritimati" });
+      const team = await setUpTwoProjects({ project });
+      const [ada, vic] = [await signIn(team, "ada"), await signIn(team, "vic")];
+      const visitors = { ada, vic, look: await browserFor(team, ada) };
+      await checkOverview(team, visitors);
+      await checkAudit(team, visitors);
+    },
+    180_000,
+  );
 });
+
+/** Checks pages in the browser, with the session of a client. */
+async function browserFor(team, client) {
+  if (!hasChromium) return async () => {};
+  const page = await newPage();
+  const [name, value] = client.cookies.get("sayso_session").split("=");
+  await page.context().addCookies([{ name, value, url: team.url }]);
+  return async (path, shot) => {
+    await page.goto(team.url + path);
+    expect(await page.locator("main img").count()).toBe(0);
+    await expectSound(page, shot);
+  };
+}

@@ -2,17 +2,18 @@ import fc from "fast-check";
 import { expect, it } from "vitest";
 import { renderChanges } from "../../../dist/http/console/proposal/changes.js";
 import { layOutChanges } from "../../../dist/http/console/proposal/thread.js";
-import { APP_YAML, edit, RAISE_TIMEOUT, setUpTeam } from "../../support/team.ts";
+import { APP_YAML, edit, setUpTeam } from "../../support/team.ts";
 import { cardId, signIn } from "./rig.ts";
+import { checkLinks } from "./session-steps.ts";
 
 const SECRET = "sk-secret-hunter2";
 const APPROVE = { button: "approve", version: 1 };
 
 const pathOf = (card, project = "ops") => `/console/p/${project}/proposals/${cardId(card)}`;
 
-it("takes a vote only from a fit person, by its own form, on the version that they saw", async () => {
+it("takes a vote only from a fit person, by its own form, on the version that they saw, while signed in", async () => {
   const team = await setUpTeam({
-    env: { PUBLIC_URL: "https://sayso.example/team", OPENAI_API_KEY: SECRET },
+    env: { PUBLIC_URL: "https://sayso.example/team/", OPENAI_API_KEY: SECRET },
     files: { "key.yaml": `key: ${SECRET}\nport: 80\n` },
     config: ({ chat }) => ({
       projects: {
@@ -31,6 +32,11 @@ it("takes a vote only from a fit person, by its own form, on the version that th
   for (const odd of [`${page}?version=2`, `${page}?version=x`, `${page}%00`]) {
     expect((await ali.get(odd)).status).toBe(404);
   }
+  const behindTheCard = /please change it[\s\S]*&quot;old&quot;/;
+  expect((await ali.get(page)).text).toMatch(behindTheCard);
+  const onlooker = (await vic.get(page)).text;
+  expect(onlooker).toContain("<ins>60</ins>");
+  expect(onlooker).not.toMatch(/please change it|&quot;old&quot;/);
   expect((await vic.post(page, APPROVE)).text).toContain("You cannot approve this.");
   await ali.get(`${page}?button=approve&version=1&token=${ali.token}`);
   expect((await ali.post(page, { ...APPROVE, token: vic.token })).status).toBe(403);
@@ -47,6 +53,8 @@ it("takes a vote only from a fit person, by its own form, on the version that th
   expect((await ali.post(page, { ...APPROVE, version: 2 })).status).toBe(303);
   await team.sees("Raised.");
   const undo = { button: "undo", version: 2 };
+  expect((await ali.get(page)).text).toContain('value="undo"');
+  expect((await vic.get(page)).text).not.toContain('value="undo"');
   expect((await vic.post(page, undo)).text).toContain("That needs an operator");
   const reverse = (await ali.post(page, undo)).next.replace("/team", "");
   expect((await ali.get(reverse)).text).toContain("<del>90</del>");
@@ -55,20 +63,14 @@ it("takes a vote only from a fit person, by its own form, on the version that th
   expect(team.read()).toBe(APP_YAML);
 
   const fromDm = await team.ask("olga", edit("80", "81", "key.yaml"), { dm: true });
+  expect((await vic.get("/console/p/ops/inbox")).text).toContain("Nothing waits for your vote");
   expect((await vic.get(pathOf(fromDm))).status).toBe(404);
   expect((await vic.get(`${pathOf(fromDm)}/live`)).status).toBe(404);
   const { text } = await ali.get(pathOf(fromDm));
   expect(text).toContain("⟨secret OPENAI_API_KEY⟩");
   expect(text).not.toContain(SECRET);
-});
 
-it("links a card on Discord to its page", async () => {
-  const env = { PUBLIC_URL: "https://sayso.example" };
-  const team = await setUpTeam({ platform: "discord", env });
-  const card = await team.ask("olga", RAISE_TIMEOUT);
-  expect(card.text).toContain(env.PUBLIC_URL + pathOf(card));
-  const olga = await signIn(team, "olga");
-  expect((await olga.get("/console/p/ops/inbox")).text).toContain(pathOf(card));
+  await checkLinks(team);
 });
 
 const stepsOf = (changes) => [
@@ -114,5 +116,5 @@ it("shows 40 files of 1 MB in all, and 1,000 rows, whole", async () => {
   );
   expect(linesOf(markup, "added")).toHaveLength(10_000);
   expect(markup.match(/<li>/g)).toHaveLength(41);
-  expect(markup.match(/<del>&lt;i&gt;<\/del> → <ins>a: b<\/ins>/g)).toHaveLength(1000);
+  expect(markup.match(/>&lt;i&gt;<\/del> → <ins[^>]*>a: b<\/ins>/g)).toHaveLength(1000);
 });

@@ -1,4 +1,5 @@
 import { execSync } from "node:child_process";
+import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { afterAll, expect, onTestFinished } from "vitest";
@@ -6,6 +7,8 @@ import { hasProgram } from "../../support/programs.ts";
 import { eventually } from "../../support/team.ts";
 
 export const hasChromium = hasProgram("chromium");
+
+const AXE = createRequire(import.meta.url).resolve("axe-core/axe.min.js");
 
 const LOOKS = [
   ["desktop", "light", { width: 1360, height: 860 }],
@@ -15,6 +18,8 @@ const LOOKS = [
 ];
 
 export const cardId = (card) => /Card `?(\w+)`? ·/.exec(card.text)[1];
+
+export const wordsOf = ({ text }) => text.replace(/<[^>]+>/g, " ").replace(/\s+/g, " ");
 
 /** The private link that `/sayso console` gives this person. */
 export async function consoleLink(team, person) {
@@ -93,17 +98,18 @@ export function useChromium() {
     });
     return page;
   }
-
-  /** Such a page, signed in by link and showing the inbox. */
-  async function pageOf(team, person, options) {
-    const page = await newPage(options);
-    await page.goto(await consoleLink(team, person));
-    await page.getByRole("button", { name: "Sign in" }).click();
-    await page.waitForURL(/\/inbox$/);
-    return page;
-  }
-  return { newPage, pageOf };
+  return newPage;
 }
+
+/** Signs the page in by link, and leaves it at the inbox. */
+export async function enter(page, team, person) {
+  await page.goto(await consoleLink(team, person));
+  await page.getByRole("button", { name: "Sign in" }).click();
+  await page.waitForURL(/\/inbox$/);
+}
+
+/** The rules whose result a width or a colour scheme can change. */
+const RULES_OF_LOOKS = ["color-contrast", "link-in-text-block", "scrollable-region-focusable"];
 
 /**
  * Checks the page with axe, on a light desktop and a dark phone, and that neither scrolls sideways.
@@ -111,7 +117,7 @@ export function useChromium() {
  */
 export async function expectSound(page, name) {
   const folder = process.env.SCREENSHOTS;
-  await page.evaluate(createRequire(import.meta.url)("axe-core").source);
+  await page.evaluate(readFileSync(AXE, "utf8"));
   for (const [device, colorScheme, size] of folder ? LOOKS : [LOOKS[0], LOOKS[3]]) {
     await page.setViewportSize(size);
     await page.emulateMedia({ colorScheme });
@@ -123,14 +129,16 @@ export async function expectSound(page, name) {
         caret: "initial",
       });
     }
-    const found = await page.evaluate(async () => {
-      const { violations } = await axe.run({ preload: false, resultTypes: ["violations"] });
+    const runOnly = device === "desktop" && colorScheme === "light" ? null : RULES_OF_LOOKS;
+    const found = await page.evaluate(async (runOnly) => {
+      const options = { preload: false, resultTypes: ["violations"], ...(runOnly && { runOnly }) };
+      const { violations } = await axe.run(options);
       const faults = violations.flatMap(({ id, nodes }) =>
         nodes.map((one) => `${id}: ${one.html}`),
       );
       const isTooWide = document.documentElement.scrollWidth > innerWidth;
       return isTooWide ? [...faults, "The page scrolls sideways."] : faults;
-    });
+    }, runOnly);
     expect.soft(found, look).toEqual([]);
   }
   await page.setViewportSize(LOOKS[0][2]);

@@ -65,10 +65,10 @@ function listOf(entries: Entry[], { href, project }: Visitor): Markup {
   const items = entries.map(({ id, status, steps, name, createdAt, expiresAt }) => {
     const actions = [...new Set(steps.map(({ action }) => action))].join(", ");
     const more = steps.length > 1 ? `, and ${countOf(steps.length - 1, "more step")}` : "";
-    const expiry = status === "open" && html` · expires ${time(expiresAt, project.timezone)}`;
+    const expiry = status === "open" && html` · expires&nbsp;${time(expiresAt, project.timezone)}`;
     return html`<li><div>
 <a href="${href(`/proposals/${id}`)}">${oneLine(steps[0]?.summary ?? "", 150)}${more}</a>
-<p class="muted"><code>${actions}</code> · <bdi>${name}</bdi> · ${time(createdAt, project.timezone)}${expiry}</p>
+<p class="muted"><code>${actions}</code> · <bdi>${oneLine(name, 100)}</bdi> · ${time(createdAt, project.timezone)}${expiry}</p>
 </div>${statusBadge(status)}</li>`;
   });
   return html`<ul class="entries">${items}</ul>`;

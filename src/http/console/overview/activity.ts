@@ -1,5 +1,4 @@
 import { html } from "hono/html";
-import { DateTime } from "luxon";
 import type { IntentStatus } from "../../../domain/intent.ts";
 import type { Project } from "../../../domain/project.ts";
 import { countOf } from "../../../domain/text.ts";
@@ -14,9 +13,8 @@ import {
 import type { Markup } from "../../page.ts";
 import { badge, emptyState, time } from "../parts.ts";
 import type { PageContext } from "../visitor.ts";
+import { daysUpTo, PERIODS } from "./calendar.ts";
 import { amount, barPlot, type Series, sum } from "./plot.ts";
-
-export const PERIODS = [7, 30, 90];
 
 const GROUPS: { label: string; look: Series["look"] }[] = [
   { label: "Succeeded", look: "good" },
@@ -55,12 +53,9 @@ export async function activity(context: PageContext, period: number): Promise<Ma
   const { engine } = context.var.services;
   const { project, href } = context.var.visitor;
   const { db } = engine.store;
-  const today = DateTime.fromJSDate(engine.now(), { zone: project.timezone }).setLocale("en-US");
-  const starts = Array.from({ length: period }, (_, index) =>
-    today.minus({ days: period - 1 - index }).startOf("day"),
-  );
-  const days = starts.map((day) => day.toJSDate());
-  const labels = starts.map((day) => day.toFormat("d LLL"));
+  const calendar = daysUpTo(engine.now(), project.timezone).slice(-period);
+  const days = calendar.map(({ start }) => start);
+  const labels = calendar.map(({ label }) => label);
   const [counts, spent, usage] = await Promise.all([
     countIntents(db, project.name, { days, waits: WAITS.map(({ seconds }) => seconds) }),
     spendingByDay(db, project.name, days),
@@ -82,9 +77,11 @@ export async function activity(context: PageContext, period: number): Promise<Ma
 }
 
 function tally(counts: IntentCount[], by: "day" | "wait", length: number): number[] {
-  return Array.from({ length }, (_, index) =>
-    sum(counts.filter((row) => row[by] === index).map(({ count }) => count)),
-  );
+  const totals = Array.from({ length }, () => 0);
+  for (const { [by]: index, count } of counts) {
+    if (index !== null) totals[index] = (totals[index] ?? 0) + count;
+  }
+  return totals;
 }
 
 function outcomes(counts: IntentCount[], labels: string[]): Markup {

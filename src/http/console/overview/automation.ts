@@ -13,7 +13,7 @@ import { listing, runBadge, titled, words } from "./listing.ts";
 import { type LastRun, lastScheduleRuns, lastWorkflowRuns } from "./runs.ts";
 
 function lastRun(run: LastRun | undefined, zone: string): Markup {
-  if (!run) return html`<span class="muted">Not yet</span>`;
+  if (!run) return html`<span class="muted">None on record</span>`;
   return titled(html`${runBadge(run.status)} ${time(run.at, zone)}`, run.note ?? undefined);
 }
 

@@ -6,8 +6,9 @@ import { render } from "../layout.ts";
 import { callout } from "../parts.ts";
 import { type ConsoleEnv, type PageContext, whyNotAdmin } from "../visitor.ts";
 import { actions, agents, loadErrors } from "./abilities.ts";
-import { activity, PERIODS } from "./activity.ts";
+import { activity } from "./activity.ts";
 import { schedules, workflows } from "./automation.ts";
+import { PERIODS } from "./calendar.ts";
 import { workflowPage } from "./workflow.ts";
 
 const USUAL_PERIOD = 30;

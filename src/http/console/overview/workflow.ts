@@ -61,7 +61,7 @@ export async function workflowPage(context: PageContext) {
       runBadge(status),
     ]),
     empty: emptyState(
-      "It has not run yet",
+      "No run is on record",
       html`Start it in chat with <code>/sayso workflows run ${name}</code>.`,
     ),
   });

@@ -12,8 +12,8 @@ import { shown } from "./words.ts";
 export interface BoundStep extends Pick<Previewed, "summary" | "risk" | "changes" | "notes"> {
   action: string;
   status: IntentStatus;
-  /** As JSON. */
-  input: string;
+  /** As JSON, for those who may read it. */
+  input?: string;
 }
 
 export interface Changes {
@@ -103,13 +103,16 @@ function stepOf(
     ({ id, name, size, marks, body }) => html`<details class="panel flush target" id="${id}" open>
 <summary><code>${shown(name)}</code>${marks}${size}</summary>${body}</details>`,
   );
+  const heading = hasDiff ? "The whole input" : "No diff is available. This is the whole input:";
+  const wholeInput =
+    input &&
+    html`<details class="input" ${!hasDiff && "open"}><summary>${heading}</summary>
+<pre>${text(input)}</pre></details>`;
   return html`<section class="stack step" id="step-${number}">
 <div class="cluster"><h3>${!isAlone && `${number}. `}${text(summary)}</h3><code class="muted">${action}</code>
 ${badge(risk, risk === "destructive" ? "bad" : "neutral")}${!isAlone && status !== "waiting" && statusBadge(status)}</div>
 ${notes.map((note) => callout("waiting", html`<p class="prose">${text(note)}</p>`))}
 ${panels}
-<details class="input" ${!hasDiff && "open"}>
-<summary>${hasDiff ? "The whole input" : "No diff is available. This is the whole input:"}</summary>
-<pre>${text(input)}</pre></details>
+${wholeInput}
 </section>`;
 }

@@ -1,6 +1,6 @@
 import { isJsonObject, mapStrings } from "../../../domain/json.ts";
 import type { Mask } from "../../../domain/secrets.ts";
-import { maySee } from "../../../engine/audience.ts";
+import { hasPartIn, maySee } from "../../../engine/audience.ts";
 import { findProposal, type Proposal } from "../../../engine/proposal.ts";
 import { payloadOf } from "../../../store/audit.ts";
 import type { Db } from "../../../store/schema.ts";
@@ -13,6 +13,11 @@ export interface Viewed {
   version: number;
   /** Its page, which stays on that version. */
   href: string;
+  /**
+   * They get only what the card shows. The request may come from a private channel, and the input
+   * may spell out what its diff masks.
+   */
+  isOnlooker: boolean;
 }
 
 /** Nothing unless the visitor may see it. Without `version`, the latest. */
@@ -26,11 +31,12 @@ export async function findViewed(
   if (!maySee(visitor.actor, proposal)) return undefined;
   const version = Number(asked ?? proposal.version);
   if (!Number.isInteger(version) || version < 1 || version > proposal.version) return undefined;
-  return { proposal, version, href: visitor.href(`/proposals/${id}?version=${version}`) };
+  const href = visitor.href(`/proposals/${id}?version=${version}`);
+  return { proposal, version, href, isOnlooker: !hasPartIn(visitor.actor, proposal) };
 }
 
 /** Empty once the project has been purged. */
-export async function loadSteps(db: Db, { proposal, version }: Viewed, mask: Mask) {
+export async function loadSteps(db: Db, { proposal, version, isOnlooker }: Viewed, mask: Mask) {
   const rows = await db
     .selectFrom("intents")
     .select(["action", "status", "preview"])
@@ -41,13 +47,15 @@ export async function loadSteps(db: Db, { proposal, version }: Viewed, mask: Mas
   return rows.flatMap(({ action, status, preview }): BoundStep[] => {
     if (!preview) return [];
     const { summary, risk, changes, notes } = preview;
-    const input = JSON.stringify(mapStrings(preview.input, mask), null, 2);
-    return [{ action, status, summary, risk, changes, notes, input }];
+    const step = { action, status, summary, risk, changes, notes };
+    if (isOnlooker && changes.length > 0) return [step];
+    return [{ ...step, input: JSON.stringify(mapStrings(preview.input, mask), null, 2) }];
   });
 }
 
 /** The requester's message, if one led to it. */
-export async function loadRequest(db: Db, proposal: Proposal): Promise<string | undefined> {
+export async function loadRequest(db: Db, { proposal, isOnlooker }: Viewed) {
+  if (isOnlooker) return undefined;
   const event = await db
     .selectFrom("audit_events")
     .select("payload")

@@ -23,7 +23,7 @@ export async function proposalPage(context: PageContext, viewed: Viewed) {
 
   const layout = context.req.query("view") === "unified" ? "unified" : "split";
   const steps = await loadSteps(db, viewed, mask);
-  const request = await loadRequest(db, proposal);
+  const request = await loadRequest(db, viewed);
   const { reason } = await loadVersion(db, viewed);
   const more = steps.length > 1 ? `, and ${countOf(steps.length - 1, "more step")}` : "";
   const title = oneLine(steps[0]?.summary ?? `Card ${proposal.id}`, 150) + more;

@@ -71,5 +71,6 @@ function cellOf({ before, after }: Row, at: number): Markup {
   if (old === undefined) return html`<td class="added">${shown(now ?? "")}</td>`;
   if (now === undefined) return html`<td class="removed">${shown(old)}</td>`;
   if (old === now) return html`<td>${shown(old)}</td>`;
-  return html`<td class="changed"><del>${shown(old)}</del> → <ins>${shown(now)}</ins></td>`;
+  // Without `dir`, two values in Hebrew or Arabic would change places around the arrow.
+  return html`<td class="changed"><del dir="auto">${shown(old)}</del> → <ins dir="auto">${shown(now)}</ins></td>`;
 }

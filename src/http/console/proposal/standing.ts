@@ -1,6 +1,7 @@
 import { html } from "hono/html";
 import { DEFAULT_RULE, describeReasons, type Requirement } from "../../../domain/decision.ts";
 import { isLoginAccount } from "../../../domain/identity.ts";
+import { type Actor, atLeast } from "../../../domain/role.ts";
 import { revealInvisible } from "../../../domain/text.ts";
 import { buildCard } from "../../../engine/card.ts";
 import { mayApprove, whoMay } from "../../../engine/needs.ts";
@@ -19,6 +20,10 @@ export async function standingOf(context: PageContext, viewed: Viewed): Promise<
   const { db } = services.engine.store;
   const { proposal, version } = viewed;
   const isLatest = version === proposal.version;
+  const status = isLatest ? await statusOf(context, viewed) : supersededBy(context, proposal);
+  // A purge erases rules and votes, which must not read as if there had been none.
+  if (proposal.steps.every(({ decision }) => decision === null)) return status;
+
   const outlook = isLatest ? await loadOutlook(db, visitor.project, proposal) : [];
   const { requirements } = isLatest ? proposal : await loadVersion(db, viewed);
   const votes = (await loadVotes(db, viewed)).map(
@@ -27,11 +32,12 @@ ${vote.verdict === "approve" ? badge("Approved", "good") : badge("Rejected", "ba
 <span class="muted">${time(vote.at, visitor.project.timezone)}</span>
 ${vote.reason && html`<p class="prose">${revealInvisible(vote.reason)}</p>`}</li>`,
   );
-  const none = proposal.status === "open" && isLatest ? "Nobody has voted yet." : "Nobody voted.";
-  const status = isLatest ? await statusOf(context, viewed) : supersededBy(context, proposal);
+  const isOpen = proposal.status === "open" && isLatest;
+  const none = isOpen ? "Nobody has voted yet." : "Nobody voted.";
+  const need = isOpen ? "needs" : "needed";
   return html`${status}
 <div class="pair">
-<section class="panel"><h2>${requirements.length > 0 ? "Why it needs approval" : "Why it needed no approval"}</h2>
+<section class="panel"><h2>Why it ${requirements.length > 0 ? need : "needed no"} approval</h2>
 <ul class="plain">${rulesOf(proposal, requirements, outlook)}</ul></section>
 <section class="panel"><h2>Votes</h2>
 ${votes.length > 0 ? html`<ul class="plain">${votes}</ul>` : html`<p class="muted">${none}</p>`}
@@ -57,7 +63,6 @@ async function statusOf(context: PageContext, viewed: Viewed): Promise<Awaited<M
   const remarks = [...new Set([note ?? [], errors].flat())].map(
     (remark) => html`<p class="prose">${revealInvisible(remark)}</p>`,
   );
-  const mayUndo = !whyNotUndoable(proposal) && !isLoginAccount(visitor.actor.account);
   const undo = html`<button name="button" value="undo">Undo</button>`;
 
   const content = html`<div class="status" ${status !== "open" && "data-closed"}><div>
@@ -66,8 +71,14 @@ ${remarks}
 ${status === "unknown" && html`<p>An admin marks it done or not done on its card in chat.</p>`}
 ${fresh && html`<p>Review ${link(fresh)}, which replaces it.</p>`}
 ${undoneBy && html`<p>${undone} ${link(undoneBy.id)}.</p>`}
-</div>${mayUndo && pressForm(context, viewed, undo)}</div>`;
+</div>${mayUndo(visitor.actor, proposal) && pressForm(context, viewed, undo)}</div>`;
   return callout(tone, content);
+}
+
+/** The engine decides. This only leaves the button out where it could never work. */
+function mayUndo({ account, holdings }: Actor, proposal: Proposal): boolean {
+  const mayChange = holdings.some(({ role }) => atLeast(role, "operator"));
+  return mayChange && !isLoginAccount(account) && !whyNotUndoable(proposal);
 }
 
 function rulesOf(proposal: Proposal, requirements: Requirement[], outlook: Prospect[]): Markup[] {

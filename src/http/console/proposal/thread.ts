@@ -10,7 +10,7 @@ let pool: Promise<Piscina<Changes, string>> | undefined;
 export async function layOutChanges(changes: Changes) {
   const texts = changes.steps.flatMap((step) => [
     ...step.changes,
-    { target: step.action, before: step.notes.join("\n"), after: step.input },
+    { target: step.action, before: step.notes.join("\n"), after: step.input ?? null },
   ]);
   if (isSmall(texts)) return raw(await renderChanges(changes));
   pool ??= startPool();

@@ -1,13 +1,12 @@
-import { expect, it } from "vitest";
-import { browserOf, setUpSso } from "../../support/oidc.ts";
-import { setUpTeam } from "../../support/team.ts";
-import { cardId, clientOf, consoleLink, signIn } from "./rig.ts";
+import { expect } from "vitest";
+import { browserOf } from "../../support/oidc.ts";
+import { clientOf, consoleLink, signIn } from "./rig.ts";
 
 const INBOX = "/console/p/ops/inbox";
 const MINUTE = 60_000;
 
-it("signs in by a link once, behind a path prefix, and reads roles at every request", async () => {
-  const team = await setUpTeam({ env: { PUBLIC_URL: "https://sayso.example/team/" } });
+/** A link signs in once, behind the prefix `/team`, and roles are read at every request. It ends half a day on. */
+export async function checkLinks(team) {
   const client = clientOf(team);
   const asked = await client.get(`${INBOX}?a=1`);
   expect(asked.next).toMatch(/^\/team\/console\/sign-in\?/);
@@ -31,7 +30,7 @@ it("signs in by a link once, behind a path prefix, and reads roles at every requ
   expect(stored).not.toContain(client.cookies.get("sayso_session").split("=")[1]);
 
   const inbox = await client.get(INBOX);
-  expect(inbox.text).toContain("Nothing waits for your vote");
+  expect(inbox.text).toContain("Waiting for your vote");
   expect(inbox.headers.get("content-security-policy")).toMatch(
     /script-src 'self'; style-src 'self'/,
   );
@@ -51,7 +50,7 @@ it("signs in by a link once, behind a path prefix, and reads roles at every requ
   const [{ url }] = await team.shell(["console"]);
   const shell = clientOf(team);
   await shell.post(url.replace("https://sayso.example/team", ""));
-  expect((await shell.get(INBOX)).text).toContain("local:");
+  expect((await shell.get(INBOX)).text).toMatch(/local:[\s\S]*You have asked for no change yet/);
 
   const leaving = await signIn(team, "ada");
   await leaving.get(INBOX);
@@ -64,18 +63,11 @@ it("signs in by a link once, behind a path prefix, and reads roles at every requ
   expect((await clientOf(team).post(late)).status).toBe(410);
   team.moveClock(12 * 60 * MINUTE);
   expect((await client.get(INBOX)).status).toBe(303);
-});
+}
 
-it("never counts a login as a second person for its own chat account's card", async () => {
-  const rule = { id: "two", effect: "approve", approvers: { role: "admin", count: 1 } };
-  const team = await setUpSso({
-    people: { olga: { name: "Olga", groups: ["sre"] } },
-    project: () => ({ policy: { rules: [rule] } }),
-  });
-  team.idp.redirectUris.add(`${team.url}/oidc/callback`);
+/** Olga's login never counts as a second person for the card at `page`, which her chat account asked for. */
+export async function checkLogin(team, page) {
   expect(await team.command("olga", "console")).not.toContain("/console/link/");
-  const page = `/console/p/ops/proposals/${cardId(await team.ask("olga"))}`;
-
   const client = clientOf(team);
   const { next } = await client.get(
     `/console/sign-in/provider?to=${page.slice("/console".length)}`,
@@ -93,4 +85,4 @@ it("never counts a login as a second person for its own chat account's card", as
 
   await team.command("olga", "unlink");
   expect((await client.get(page)).status).toBe(303);
-});
+}
