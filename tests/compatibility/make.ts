@@ -29,8 +29,8 @@ try {
   cpSync("tests/compatibility/project", folder, { recursive: true });
   const history = await playHistory(folder, { DATABASE_URL: url, SAYSO_SECRET: SECRET });
   const facts = { madeAt: new Date(), secret: SECRET, ...history };
-  // An open card names the files that it would lock by their real paths.
-  const dump = dumpOf(url).replaceAll(folder, "/srv/sayso");
+  // An open card names the files that it would lock by their real paths, and a replica its host.
+  const dump = dumpOf(url).replaceAll(folder, "/srv/sayso").replaceAll(`'${hostname()}'`, "'host'");
   const files = { "dump.sql": dump, "facts.json": `${JSON.stringify(facts, null, 2)}\n` };
 
   const local = [basename(folder), process.cwd(), `${homedir()}/`, `${hostname()}:`];
