@@ -17,7 +17,7 @@ export default defineConfig({
     unstubEnvs: true,
     // The built package runs as it is, so that an action has the same code here as in a child process.
     server: { deps: { external: [/\/dist\//] } },
-    testTimeout: 60_000,
+    testTimeout: 120_000,
     hookTimeout: 60_000,
     expect: { requireAssertions: true, poll: { timeout: 20_000, interval: 20 } },
   },

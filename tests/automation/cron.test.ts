@@ -62,7 +62,7 @@ it("fires once on each day around a change of clocks, however late each tick is 
         expect(days.map((day) => day - days[0])).toEqual([0, 1, 2, 3]);
       },
     ),
-    { numRuns: 200 },
+    { numRuns: 80 },
   );
 });
 

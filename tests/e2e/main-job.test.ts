@@ -112,7 +112,7 @@ describe("the executable", () => {
 
   it.each([
     ["slack", "SLACK_BOT_TOKEN", "xoxb-wrong"],
-    ["slack", "SLACK_APP_TOKEN", "xapp-wrong"],
+    ...(isExhaustive ? [["slack", "SLACK_APP_TOKEN", "xapp-wrong"]] : []),
     ["discord", "DISCORD_TOKEN", "wrong"],
   ])("names a wrong token on %s (%s), and exits 1", async (platform, variable, token) => {
     const team = await setUpTeam({ platform, env: { [variable]: token }, start: false });

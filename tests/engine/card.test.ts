@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { defineAction, z } from "../../src/index.ts";
+import { isExhaustive } from "../support/database.ts";
 import { call, setUpTeam, together } from "../support/team.ts";
 
 const awkward = [
@@ -63,6 +64,6 @@ describe.each(["slack", "discord"])("on %s", (platform) => {
         expect(team.chat.violations).toEqual([]);
       },
     );
-    await fc.assert(property, { numRuns: 15, endOnFailure: true });
+    await fc.assert(property, { numRuns: isExhaustive ? 30 : 6, endOnFailure: true });
   });
 });
