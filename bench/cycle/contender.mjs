@@ -69,6 +69,7 @@ async function clicksUnderLoad({ turns, clicks, everyMs }) {
   });
   for (let turn = 0; turn < turns; turn++) await contender.say(nextId++, "Think slowly");
   while (slowTurns < turns) await sleep(20);
+  const replies = ids.map(contender.reply);
   const times = await Promise.all(
     ids.map(async (id, index) => {
       await sleep(index * everyMs);
@@ -76,7 +77,7 @@ async function clicksUnderLoad({ turns, clicks, everyMs }) {
     }),
   );
   release();
-  await sleep(3000);
+  await Promise.all(replies);
   approved += clicks;
   await target.verify(approved);
   return times;

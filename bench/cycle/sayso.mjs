@@ -51,14 +51,16 @@ export async function open(url, target, { beforeAnswer = async () => {} } = {}) 
     const answer = await desk.click({ button: "approve", proposal, version, sender });
     if (!answer.accepted) throw new Error(JSON.stringify(answer.notice));
   }
+  const reply = (id) => once(posts, `reply ${id}`);
   return {
+    reply,
     say,
     click,
     async ask(id) {
       const [[{ card }]] = await Promise.all([once(posts, `card ${id}`), say(id)]);
       cards.set(id, card);
     },
-    approve: (id) => Promise.all([once(posts, `reply ${id}`), click(id)]),
+    approve: (id) => Promise.all([reply(id), click(id)]),
   };
 }
 
