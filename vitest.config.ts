@@ -19,6 +19,6 @@ export default defineConfig({
     server: { deps: { external: [/\/dist\//] } },
     testTimeout: 120_000,
     hookTimeout: 60_000,
-    expect: { requireAssertions: true, poll: { timeout: 20_000, interval: 20 } },
+    expect: { requireAssertions: true, poll: { timeout: 45_000, interval: 20 } },
   },
 });

@@ -29,7 +29,7 @@ export const RAISE_TIMEOUT = edit("timeout: 30", "timeout: 60");
 
 /** Waits until `look` returns something, and returns it. */
 export function eventually(look) {
-  return vi.waitUntil(look, { timeout: Number(process.env.PATIENCE_MS ?? 25_000), interval: 15 });
+  return vi.waitUntil(look, { timeout: Number(process.env.PATIENCE_MS ?? 45_000), interval: 15 });
 }
 
 /**

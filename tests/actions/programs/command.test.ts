@@ -137,12 +137,16 @@ describe("a command", () => {
   it("does not outlive a Sayso that is killed", async () => {
     const cwd = scratchFolder();
     const module = new URL("../../../dist/actions/programs/execute.js", import.meta.url);
-    const argv = shell("echo $$ > draft; mv draft pid; exec sleep 40");
+    const argv = shell("echo $$ > draft; mv draft pid; exec sleep 120");
     const script = `import("${module}").then(({ execute }) =>
       execute({ cwd: process.cwd(), env: {}, timeout: 60000 }, ${JSON.stringify(argv)}, new AbortController().signal))`;
     const host = spawn(process.execPath, ["-e", script], { cwd, stdio: "ignore" });
     onTestFinished(() => void host.kill());
     await eventually(() => existsSync(join(cwd, "pid")));
+    // The watchdog starts a moment after the program.
+    await eventually(
+      () => spawnSync("pgrep", ["-P", `${host.pid}`, "-f", "watchdog"]).status === 0,
+    );
     host.kill("SIGKILL");
     expect(await eventually(() => hasEnded(cwd))).toBe(true);
   });
