@@ -211,8 +211,10 @@ it("asks again without earlier reasoning that the server can no longer read", as
   const sealed = { type: "reasoning", id: "rs_1", summary: [], encrypted_content: "sealed" };
   const said = {
     type: "message",
+    id: "msg_1",
+    status: "completed",
     role: "assistant",
-    content: [{ type: "output_text", text: "Hi." }],
+    content: [{ type: "output_text", text: "Hi.", annotations: [], logprobs: [] }],
   };
   const events = [{ type: "response.completed", response: { output: [sealed, said] } }];
   const unreadable = { status: 400, code: "invalid_encrypted_content" };
