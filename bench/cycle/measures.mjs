@@ -77,9 +77,9 @@ export async function scale(server) {
 async function fill(url) {
   const copies = (table, changes, where = "true") => `
     insert into ${table}
-    select copy.* from (select * from ${table} where ${where} limit 1) as original,
-      generate_series(1, 100000) as n,
-      json_populate_record(original, json_build_object(${changes})) as copy;`;
+    select copy.* from ${table} as original, generate_series(1, 100000) as n,
+      json_populate_record(original, json_build_object(${changes})) as copy
+    where ${where};`;
   await queryPostgres(
     url,
     `${copies("proposals", "'id', 'p' || n, 'place_key', 'slack:C0OPS:old' || n")}
@@ -87,12 +87,12 @@ async function fill(url) {
     ${copies("intents", "'id', 'i' || n, 'proposal', 'p' || n")}
     ${copies("cards", "'proposal', 'p' || n")}
     ${copies("card_copies", "'id', 'c' || n, 'proposal', 'p' || n")}
-    ${copies("pgboss.job_common", "'id', gen_random_uuid()", "name = 'expire'")}
+    ${copies("pgboss.job_common", "'id', md5(n::text)::uuid", "original.name = 'expire'")}
     insert into audit_events
-    select copy.* from (select * from audit_events where type = 'message.received') as original,
+    select copy.* from audit_events as original,
       audit_heads as head, generate_series(1, 1000000) as n,
       json_populate_record(original, json_build_object('seq', head.seq + n)) as copy
-    where head.project = 'ops';
+    where head.project = 'ops' and original.type = 'message.received';
     update audit_heads set seq = seq + 1000000 where project = 'ops';
     analyze;
     checkpoint`,
