@@ -104,7 +104,7 @@ export async function openCore(settings: Settings, options: CoreOptions): Promis
   if (!options.isBrief) supply.watch();
   let servedSso: Sso | undefined;
 
-  const jobs = await startJobs(store, log);
+  const jobs = await startJobs(store, log, { willPoll: !options.isBrief });
   teardown.add(() => jobs.stop());
   const engine: Engine = {
     publicUrl: env.PUBLIC_URL,

@@ -98,7 +98,7 @@ async function openSource(settings: Settings, chore: Chore): Promise<Store> {
   // A process that was killed leaves these behind, and they mean nothing to another database.
   await store.db.deleteFrom("key_holders").execute();
   // Starting brings pg-boss's tables up to date. With no worker, it runs no job.
-  await (await startBoss(store.backend, chore.log)).stop();
+  await (await startBoss(store.backend, chore.log, { willPoll: false })).stop();
   return store;
 }
 

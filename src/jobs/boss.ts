@@ -4,18 +4,40 @@ import { orElse, write } from "../store/compiled.ts";
 import type { Db } from "../store/schema.ts";
 import { statementOf } from "../store/statements.ts";
 import type { Backend } from "../store/store.ts";
-import { QUEUES, type Ticket } from "./job.ts";
+import { QUEUES, type Queue, type Ticket } from "./job.ts";
+
+// Each of pg-boss's queues is polled on its own, so Sayso's share one, unless only some processes
+// can do the work. Expiries are apart because a fetch reads past every job that is not due yet.
+const APART: Queue[] = ["run", "deliver-slack", "deliver-discord", "expire"];
+
+/** The names of pg-boss's queues that hold the jobs of these. */
+export function lanesOf(queues: readonly Queue[]): string[] {
+  return [...new Set(queues.map(laneOf))];
+}
+
+function laneOf(queue: Queue): string {
+  return APART.includes(queue) ? queue : "common";
+}
 
 /** Starts pg-boss with every queue made, since making one later would deadlock PGlite. */
-export async function startBoss(backend: Backend, log: Log): Promise<PgBoss> {
+export async function startBoss(
+  backend: Backend,
+  log: Log,
+  { willPoll }: { willPoll: boolean },
+): Promise<PgBoss> {
+  // A second connection, so that maintenance holds up no fetch.
+  const max = willPoll ? 2 : 1;
   const connection =
     backend.kind === "embedded"
       ? { db: fromPglite(backend.pglite), backend: "pglite" as const }
-      : { connectionString: backend.url, application_name: "sayso-jobs", max: 4 };
+      : { connectionString: backend.url, application_name: "sayso-jobs", max };
   const boss = new PgBoss({
     ...connection,
-    useListenNotify: true,
+    useListenNotify: willPoll,
+    supervise: willPoll,
     schedule: false,
+    // Sayso keeps its own list of replicas.
+    registerInstance: false,
     superviseIntervalSeconds: 5,
     monitorIntervalSeconds: 5,
   });
@@ -23,11 +45,11 @@ export async function startBoss(backend: Backend, log: Log): Promise<PgBoss> {
   await boss.start();
 
   const existing = (await boss.getQueues()).map(({ name }) => name);
-  for (const queue of QUEUES.filter((name) => !existing.includes(name))) {
+  for (const lane of lanesOf(QUEUES).filter((name) => !existing.includes(name))) {
     // A worker only passes a job to the runner, so one that takes long belongs to a dead process.
-    await boss.createQueue(queue, {
+    await boss.createQueue(lane, {
       // An expiry is never due at once.
-      notify: queue !== "expire",
+      notify: lane !== "expire",
       expireInSeconds: 5,
       retryLimit: 1000,
       retryDelay: 1,
@@ -51,6 +73,7 @@ export async function sendJob(boss: PgBoss, db: Db, ticket: Ticket): Promise<voi
   }
   // As a delay, so that it does not matter whether this clock agrees with the database's.
   const startAfter = at ? Math.max(0, at.getTime() - Date.now()) / 1000 : 0;
-  const id = await boss.send(queue, { key, failures }, { db: { executeSql }, startAfter });
+  const options = { db: { executeSql }, startAfter };
+  const id = await boss.send(laneOf(queue), { queue, key, failures }, options);
   if (!id) throw refusal();
 }

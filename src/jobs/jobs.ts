@@ -3,7 +3,7 @@ import { serially } from "../domain/serially.ts";
 import { within } from "../domain/within.ts";
 import type { Db } from "../store/schema.ts";
 import type { Store } from "../store/store.ts";
-import { sendJob, startBoss } from "./boss.ts";
+import { lanesOf, sendJob, startBoss } from "./boss.ts";
 import { type Called, callOn, nameOf } from "./calls.ts";
 import { createCrew } from "./crew.ts";
 import { type Handlers, QUEUES, type Ticket, type Transact } from "./job.ts";
@@ -23,8 +23,9 @@ export interface Jobs {
   stop(): Promise<void>;
 }
 
-export async function startJobs(store: Store, log: Log): Promise<Jobs> {
-  const boss = await startBoss(store.backend, log);
+/** A process that will never `poll` neither listens for jobs nor maintains them. */
+export async function startJobs(store: Store, log: Log, { willPoll = true } = {}): Promise<Jobs> {
+  const boss = await startBoss(store.backend, log, { willPoll });
   const crew = createCrew(store, log, pass);
   let handlers: Handlers = {};
   let looking: NodeJS.Timeout | undefined;
@@ -104,10 +105,10 @@ export async function startJobs(store: Store, log: Log): Promise<Jobs> {
         notifyPollingIntervalSeconds: 1,
       };
       const queues = QUEUES.filter((name) => handlers[name]);
-      for (const queue of queues) {
-        await boss.work<Omit<Ticket, "queue">>(queue, options, (due) =>
+      for (const lane of lanesOf(queues)) {
+        await boss.work<Ticket>(lane, options, (due) =>
           transact(async (tx) => {
-            for (const { data } of due) await tx.handOn({ ...data, queue });
+            for (const { data } of due) await tx.handOn(data);
           }),
         );
       }
@@ -117,7 +118,7 @@ export async function startJobs(store: Store, log: Log): Promise<Jobs> {
     },
     async stop() {
       clearInterval(looking);
-      await Promise.all(QUEUES.map((queue) => boss.offWork(queue)));
+      await Promise.all(lanesOf(QUEUES).map((lane) => boss.offWork(lane)));
       await within(DRAIN_MS, crew.untilIdle());
       handlers = {};
       crew.close();

@@ -122,7 +122,8 @@ describe.skipIf(!hasPostgres)("a schedule", () => {
     expect(shown).toContain("No run asks for approval.");
     await team.stop();
     await team.database.query(
-      `insert into pgboss.job (name, data) select 'schedule', jsonb_build_object('key', id)
+      `insert into pgboss.job (name, data)
+       select 'common', jsonb_build_object('queue', 'schedule', 'key', id)
        from schedules, generate_series(1, 5)`,
     );
     await travelTo(team, "2037-03-08T11:02:00Z");
@@ -211,7 +212,7 @@ describe.skipIf(!hasPostgres)("a schedule", () => {
     await travelTo(team, nineOn("06"));
     await team.start();
     const soon =
-      "select from pgboss.job where name = 'schedule' and state = 'created' and start_after > now() + interval '30 seconds'";
+      "select from pgboss.job where data->>'queue' = 'schedule' and state = 'created' and start_after > now() + interval '30 seconds'";
     await eventually(async () => (await team.database.query(soon)).length > 0);
 
     await team.stop();

@@ -13,7 +13,9 @@ const write = (path, content) => ({ action: "files.write", input: { path, conten
 
 async function makeSchedulesDue({ database }) {
   await database.query("update schedules set next_at = now()");
-  await database.query("update pgboss.job set start_after = now() where name = 'schedule'");
+  await database.query(
+    "update pgboss.job set start_after = now() where data->>'queue' = 'schedule'",
+  );
 }
 
 /** With a gateway and an executor running: all that asks for or settles a change besides a turn. */

@@ -4,7 +4,7 @@ import { eventually } from "./team.ts";
  * Travel to the future: a job that is due in the real past comes back without a pause. */
 export async function travelTo(team, time) {
   // A handler that has just run may have yet to add its next job.
-  const pending = `select from pgboss.job where name in ('schedule', 'expire')
+  const pending = `select from pgboss.job where data->>'queue' in ('schedule', 'expire')
     and state <= 'active' and start_after < now() + interval '5 seconds'
     union all select from leases where name ~ '^(schedule|expire):'`;
   if (team.isRunning())

@@ -25,7 +25,7 @@ const SAMPLE = `select
   (select encode(convert_to(key || value, 'UTF8'), 'hex') from memories) as memory,
   (select extract(epoch from created_at)::text from memories) as time,
   (select md5(string_agg(amount::text, ',' order by amount)) from usage) as usage,
-  (select string_agg(name, ',' order by name) from pgboss.job where state = 'created') as jobs`;
+  (select string_agg(data->>'queue', ',' order by data->>'queue') from pgboss.job where state = 'created') as jobs`;
 
 /** An empty database, as the URL of an owner who is no superuser. */
 async function ownedDatabase() {

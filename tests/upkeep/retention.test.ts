@@ -34,7 +34,7 @@ async function setUp(options) {
       for (const [table, column] of Object.entries(STAMPS))
         await query(`update ${table} set ${column} = ${column} - interval '${days} days'`);
       await query(
-        "update pgboss.job set start_after = now() where name = 'retention' and state = 'created'",
+        "update pgboss.job set start_after = now() where data->>'queue' = 'retention' and state = 'created'",
       );
       await eventually(isIdle);
     },
@@ -147,5 +147,7 @@ it.skipIf(!hasPostgres)("keeps each kind of job for as long as it is needed", as
   expect(await team.count("usage where account = 'bulk'")).toBe(1);
   expect(await team.count("deliveries")).toBe(0);
   expect(await team.count("outbox where status = 'sent'")).toBeGreaterThan(0);
-  expect(await team.count("pgboss.job where name = 'retention' and state = 'created'")).toBe(1);
+  expect(
+    await team.count("pgboss.job where data->>'queue' = 'retention' and state = 'created'"),
+  ).toBe(1);
 });
