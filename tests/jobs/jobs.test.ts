@@ -15,13 +15,13 @@ describe.skipIf(!hasPostgres)("a process that has lost its lease", () => {
   it("cannot commit its turn after another has taken it", async () => {
     const team = await setUpTeam({ start: false });
     const frozen = await team.spawn();
-    team.model.respondWith(() => {
-      frozen.child.kill("SIGSTOP");
-      team.model.respondWith(() => "From the second.");
-      return "From the frozen one.";
-    });
+    const answer = gate();
+    team.model.respondWith(() => answer.opened.then(() => "From the frozen one."));
     await team.chat.say({ from: "vic", text: "hello" });
     await eventually(() => team.model.requests.length === 1);
+    frozen.child.kill("SIGSTOP");
+    team.model.respondWith(() => "From the second.");
+    answer.open();
 
     await team.hurryRecovery();
     await team.start();
