@@ -1,6 +1,11 @@
+import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 
+const DIST = fileURLToPath(new URL("dist", import.meta.url));
+
 export default defineConfig({
+  // Every test runs the built modules, so that there is one copy of each, and none to transform.
+  resolve: { alias: [{ find: /^(?:\.\.\/)+src\/(.*)\.ts$/, replacement: `${DIST}/$1.js` }] },
   test: {
     include: ["tests/**/*.test.ts"],
     setupFiles: [

@@ -5,6 +5,7 @@ import { expect, it, onTestFinished } from "vitest";
 import { VERSION } from "../../dist/config/version.js";
 import { wakeJobs } from "../support/clock.ts";
 import { emptyDatabase, hasPostgres } from "../support/database.ts";
+import { queryPostgres } from "../support/postgres.mjs";
 import { eventually, setUpTeam } from "../support/team.ts";
 
 const FIXTURES = fileURLToPath(new URL("fixtures", import.meta.url));
@@ -16,7 +17,8 @@ async function restore(version: string) {
   const facts = JSON.parse(read("facts.json"));
   const database = await emptyDatabase("postgres", "", "template0");
   onTestFinished(() => database.drop());
-  await database.query(read("dump.sql"));
+  // On a connection of its own, since a dump changes its session's settings.
+  await queryPostgres(database.env.DATABASE_URL, read("dump.sql"));
 
   const env = { ...database.env, SAYSO_SECRET: facts.secret };
   const team = await setUpTeam({ start: false, env });

@@ -1,6 +1,7 @@
 import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { PGlite } from "@electric-sql/pglite";
+import pg from "pg";
 import { describe, inject } from "vitest";
 import { newId } from "../../src/domain/ids.ts";
 import { queryPostgres } from "./postgres.mjs";
@@ -33,21 +34,23 @@ export async function emptyDatabase(kind, folder, template = "migrated") {
     cpSync(inject("migratedPglite"), data, { recursive: true });
     return { env: {}, query: (text, values) => queryPglite(data, text, values), drop() {} };
   }
-  const name = (template === "migrated" && spare.pop()) || (await createDatabase(template));
-  const url = `${postgresUrl}/${name}`;
+  const { name, pool } =
+    (template === "migrated" && spare.pop()) || (await createDatabase(template));
+  const query = async (text, values) => (await pool.query(text, values)).rows;
   let isPlain = template === "migrated";
   return {
-    env: { DATABASE_URL: url, SAYSO_SECRET: "0123456789abcdef".repeat(4) },
+    env: { DATABASE_URL: `${postgresUrl}/${name}`, SAYSO_SECRET: "0123456789abcdef".repeat(4) },
     query(text, values) {
       isPlain &&= !/\b(create|alter|drop|grant|revoke|sayso_migrations)\b/i.test(text);
-      return queryPostgres(url, text, values);
+      return query(text, values);
     },
     async drop() {
-      if (!isPlain)
-        return queryPostgres(`${postgresUrl}/postgres`, `drop database ${name} (force)`);
-      isPlain = false;
-      const [{ emptied }] = await queryPostgres(url, "select tests.empty_tables() as emptied");
-      if (emptied) spare.push(name);
+      if (isPlain && (await query("select tests.empty_tables() as emptied"))[0].emptied) {
+        spare.push({ name, pool });
+        return;
+      }
+      await pool.end();
+      await queryPostgres(`${postgresUrl}/postgres`, `drop database ${name} (force)`);
     },
   };
 }
@@ -55,10 +58,15 @@ export async function emptyDatabase(kind, folder, template = "migrated") {
 /** Emptying a database takes a fifth of the time of dropping it and making another. */
 const spare = [];
 
+/** The tests keep one connection to it, since a new one costs far more than their queries do. */
 async function createDatabase(template) {
   const name = `test_${newId()}`;
   await queryPostgres(`${postgresUrl}/postgres`, `create database ${name} template ${template}`);
-  return name;
+  const connectionString = `${postgresUrl}/${name}`;
+  const pool = new pg.Pool({ connectionString, max: 1, allowExitOnIdle: true });
+  // A test may end every connection.
+  pool.on("error", () => {});
+  return { name, pool };
 }
 
 async function queryPglite(folder, text, values) {
