@@ -19,9 +19,14 @@ const NOT_FOR_MODELS = ["anyOf", "oneOf", "allOf", "enum", "not"];
 
 // Compiling takes milliseconds, and every action is registered again at each reload.
 const compiled = new Map<string, InputSchema>();
+const converted = new WeakMap<z.ZodType, InputSchema>();
 
 export function compileInput(input: Action["input"]): InputSchema {
-  if (isZod(input)) return fromZod(input);
+  if (isZod(input)) {
+    const schema = converted.get(input) ?? fromZod(input);
+    converted.set(input, schema);
+    return schema;
+  }
   const text = JSON.stringify(input);
   const schema = compiled.get(text) ?? fromJsonSchema(input);
   if (compiled.size >= MOST_COMPILED) compiled.clear();

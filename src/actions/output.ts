@@ -4,13 +4,15 @@ import { defineAction, Refusal } from "../domain/action.ts";
 import { pageOfOutput, READ_OUTPUT } from "../domain/output.ts";
 import type { Family, Host } from "./family.ts";
 
+const readInput = z.strictObject({ intent: z.string().max(40), offset: z.int().min(0) });
+
 /** Pages through what an action returned, which must not be run again just to be read. */
 export function outputFamily({ db }: Host): Family {
   const read = defineAction({
     name: READ_OUTPUT,
     description: "Read on in a long result that was cut. Its notice gives the intent and offset.",
     risk: "read",
-    input: z.strictObject({ intent: z.string().max(40), offset: z.int().min(0) }),
+    input: readInput,
     async run({ intent, offset }, { project, requester, origin }) {
       const found = await db()
         .selectFrom("intents")

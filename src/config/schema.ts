@@ -64,14 +64,14 @@ export const decisiveKeys = z.preprocess(
   mapping(decisive),
 );
 
-function projectSchema(base: string, text: string) {
+function projectSchema(base: string, model: ReturnType<typeof modelSchema>) {
   return mapping({
     description: z.string().optional(),
     channels: oneOrMore(channel).optional(),
     workspace: folderFrom(base).optional(),
     approvalsChannel: channel.optional(),
     adminChannel: channel.optional(),
-    model: modelSchema(text).optional(),
+    model: model.optional(),
     auditWebhooks,
     agents: agentSettings,
     ...decisive,
@@ -81,11 +81,12 @@ function projectSchema(base: string, text: string) {
 
 /** The shape of `sayso.yaml`, whose whole text is `text`. Relative paths start at `base`. */
 export function configSchema(base: string, text: string) {
+  const model = modelSchema(text);
   return mapping({
-    model: modelSchema(text).prefault({}),
+    model: model.prefault({}),
     identity: identitySchema.prefault({}),
     retention: retentionSchema.prefault({}),
-    projects: z.record(projectName, projectSchema(base, text)).transform((byName, context) => {
+    projects: z.record(projectName, projectSchema(base, model)).transform((byName, context) => {
       const projects = Object.entries(byName).map(([name, project]) => ({ name, ...project }));
       checkChannels(projects, context);
       return projects;

@@ -54,7 +54,8 @@ export function parseYaml<T>(source: YamlSource, schema: z.ZodType<T>): T {
   const missing = unset.filter(({ written }) => !narrow || JSON.stringify(value).includes(written));
   if (missing.length > 0 && !allowUnset) fail(missing);
 
-  const parsed = schema.safeParse(value ?? {}, { error: wordTypeErrors });
+  // Most schemas read one file, which would not repay compiling them.
+  const parsed = schema.safeParse(value ?? {}, { error: wordTypeErrors, jitless: true });
   if (parsed.success) return parsed.data;
   fail(parsed.error.issues.flatMap((issue) => problemsOf(issue, document)));
 }

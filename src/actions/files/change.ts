@@ -25,6 +25,18 @@ import type { Tree } from "./tree.ts";
 import { viewing } from "./viewing.ts";
 import { type Location, targetOf } from "./workspace.ts";
 
+const editInput = z.strictObject({
+  path: filePath,
+  old: z
+    .string()
+    .min(1)
+    .describe(
+      "The text to replace, copied exactly, with its indentation. It must occur exactly " +
+        "once, so include nearby lines if needed. Not a pattern.",
+    ),
+  new: z.string().describe("The text to put in its place. Empty to remove it."),
+});
+
 export function editAction(tree: Tree, mask: Mask) {
   return defineAction<{ path: string; old: string; new: string }>({
     name: "files.edit",
@@ -32,17 +44,7 @@ export function editAction(tree: Tree, mask: Mask) {
       "Replace one piece of text in an existing file, leaving the rest as it is. Read the file " +
       "first. Prefer this to files.write for a small change; call it once for each place.",
     risk: "write",
-    input: z.strictObject({
-      path: filePath,
-      old: z
-        .string()
-        .min(1)
-        .describe(
-          "The text to replace, copied exactly, with its indentation. It must occur exactly " +
-            "once, so include nearby lines if needed. Not a pattern.",
-        ),
-      new: z.string().describe("The text to put in its place. Empty to remove it."),
-    }),
+    input: editInput,
     preview: (input, context) =>
       previewChange({ tree, path: input.path, context }, ({ file, content }) => {
         requireWritable("old", input.old);
@@ -63,6 +65,15 @@ export function editAction(tree: Tree, mask: Mask) {
   });
 }
 
+const writeInput = z.strictObject({
+  path: filePath,
+  content: z.string().describe(`The file's whole content, up to ${SIZE_LIMIT_IN_WORDS}.`),
+  exact: z
+    .boolean()
+    .optional()
+    .describe("Only to change a file's line endings or drop its BOM, which are otherwise kept."),
+});
+
 export function writeAction(tree: Tree) {
   return defineAction<{ path: string; content: string; exact?: boolean }>({
     name: "files.write",
@@ -70,16 +81,7 @@ export function writeAction(tree: Tree) {
       "Create a text file, with any missing folders, or replace the whole of an existing one. " +
       "To change part of a file, use files.edit.",
     risk: "write",
-    input: z.strictObject({
-      path: filePath,
-      content: z.string().describe(`The file's whole content, up to ${SIZE_LIMIT_IN_WORDS}.`),
-      exact: z
-        .boolean()
-        .optional()
-        .describe(
-          "Only to change a file's line endings or drop its BOM, which are otherwise kept.",
-        ),
-    }),
+    input: writeInput,
     preview: (input, context) =>
       previewChange({ tree, path: input.path, context }, async ({ file, content, planned }) => {
         requireWritable("content", input.content);
@@ -97,12 +99,14 @@ export function writeAction(tree: Tree) {
   });
 }
 
+const deleteInput = z.strictObject({ path: filePath });
+
 export function deleteAction(tree: Tree) {
   return defineAction<{ path: string }>({
     name: "files.delete",
     description: "Delete one file, of any size or kind of content. It cannot delete a folder.",
     risk: "destructive",
-    input: z.strictObject({ path: filePath }),
+    input: deleteInput,
     preview: ({ path }, context) =>
       previewChange({ tree, path, context }, async ({ file, content }) => {
         if (content.kind === "absent") throw notFound(file.path);

@@ -9,6 +9,8 @@ import { type Entry, walk } from "./walk.ts";
 
 const MOST_ENTRIES = 500;
 
+const listInput = z.strictObject({ path: scopePath });
+
 export function listAction(tree: Tree) {
   return defineAction({
     name: "files.list",
@@ -16,7 +18,7 @@ export function listAction(tree: Tree) {
       "List the files and folders in the workspace, or below one folder, at every depth. " +
       'Folders end in "/", and a link is shown as "link -> file".',
     risk: "read",
-    input: z.strictObject({ path: scopePath }),
+    input: listInput,
     run: ({ path = "." }, { signal }) =>
       viewing(tree, { path, signal }, (sight) => list(sight, signal)),
   });

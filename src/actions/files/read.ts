@@ -12,6 +12,16 @@ import { viewing } from "./viewing.ts";
 
 const DEFAULT_LINES = 500;
 
+const readInput = z.strictObject({
+  path: filePath,
+  offset: z.int().min(0).optional().describe("The first line to show. Lines count from 1."),
+  limit: z
+    .int()
+    .min(1)
+    .optional()
+    .describe(`The most lines to show. Defaults to ${DEFAULT_LINES}.`),
+});
+
 export function readAction(tree: Tree, mask: Mask) {
   return defineAction({
     name: "files.read",
@@ -19,15 +29,7 @@ export function readAction(tree: Tree, mask: Mask) {
       `Read a UTF-8 text file of up to ${SIZE_LIMIT_IN_WORDS}. A long file comes in pages, ` +
       "with a notice that gives the next page's offset.",
     risk: "read",
-    input: z.strictObject({
-      path: filePath,
-      offset: z.int().min(0).optional().describe("The first line to show. Lines count from 1."),
-      limit: z
-        .int()
-        .min(1)
-        .optional()
-        .describe(`The most lines to show. Defaults to ${DEFAULT_LINES}.`),
-    }),
+    input: readInput,
     run: ({ path, offset, limit = DEFAULT_LINES }, { signal }) =>
       viewing(tree, { path, signal }, async ({ location: file }) => {
         // Masked first, since a page may end inside a secret.

@@ -26,6 +26,15 @@ interface Progress {
   gaveUp: boolean;
 }
 
+const searchInput = z.strictObject({
+  query: z
+    .string()
+    .min(1)
+    .max(LONGEST_QUERY)
+    .describe("Literal text within one line. Not a pattern: * and . mean themselves."),
+  path: scopePath,
+});
+
 export function searchAction(tree: Tree, mask: Mask) {
   return defineAction({
     name: "files.search",
@@ -33,14 +42,7 @@ export function searchAction(tree: Tree, mask: Mask) {
       "Find the lines that hold some text, in the workspace or below one path, ignoring letter " +
       "case. A match with no line is a file whose name holds the text.",
     risk: "read",
-    input: z.strictObject({
-      query: z
-        .string()
-        .min(1)
-        .max(LONGEST_QUERY)
-        .describe("Literal text within one line. Not a pattern: * and . mean themselves."),
-      path: scopePath,
-    }),
+    input: searchInput,
     run: ({ query, path = "." }, { signal }) =>
       viewing(tree, { path, signal }, (sight) => search(sight, { query, mask, signal })),
   });

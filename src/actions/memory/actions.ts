@@ -22,6 +22,9 @@ const key = z
   .regex(/^\P{C}{1,60}$/u, "must be one line of up to 60 characters")
   .describe('A short name for the fact, such as "timezone".');
 
+const rememberInput = z.strictObject({ key, value: z.string().trim().min(1).max(500) });
+const forgetInput = z.strictObject({ key });
+
 export function memoryFamily(host: Host): Family {
   return { actionsFor: ({ mask }) => memoryActions(host, mask) };
 }
@@ -45,7 +48,7 @@ function memoryActions({ db }: Host, mask: Mask): Action[] {
       "Use it only when they ask you to remember something.",
     risk: "write",
     cost: 0,
-    input: z.strictObject({ key, value: z.string().trim().min(1).max(500) }),
+    input: rememberInput,
     async preview({ key, value }, context) {
       const facts = await factsFor(context);
       const before = facts.get(key) ?? null;
@@ -70,7 +73,7 @@ function memoryActions({ db }: Host, mask: Mask): Action[] {
     description: "Forget one of the facts that you keep about the person you are working for.",
     risk: "write",
     cost: 0,
-    input: z.strictObject({ key }),
+    input: forgetInput,
     async preview({ key }, context) {
       const facts = await factsFor(context);
       const before = facts.get(key);

@@ -20,6 +20,16 @@ import { commitVersion } from "./commit.ts";
 const key = z.string().regex(STATE_KEY, `must be ${STATE_KEY_IN_WORDS}`);
 const version = z.int().min(0);
 
+const getInput = z.strictObject({ key: key.optional(), version: version.optional() });
+const setInput = z.strictObject({
+  key,
+  value: z
+    .unknown()
+    .refine((value) => value !== undefined, "required")
+    .describe("The whole new value: text, a number, true or false, a list or an object."),
+});
+const revertInput = z.strictObject({ version });
+
 export function stateFamily(host: Host): Family {
   return { actionsFor: ({ project }) => stateActions(host, project) };
 }
@@ -82,7 +92,7 @@ function stateActions({ db }: Host, project: ProjectSettings): Action[] {
       "Read the project's state, a versioned JSON object that the team keeps in Sayso. " +
       "Give a key for one value, and a version for the past.",
     risk: "read",
-    input: z.strictObject({ key: key.optional(), version: version.optional() }),
+    input: getInput,
     async run({ key, version: wanted }) {
       const { version, document } = await stateAt(wanted);
       if (key === undefined) return { version, state: document };
@@ -102,13 +112,7 @@ function stateActions({ db }: Host, project: ProjectSettings): Action[] {
     description: "Set one key of the project's state to any JSON value. Null removes the key.",
     risk: "write",
     revision,
-    input: z.strictObject({
-      key,
-      value: z
-        .unknown()
-        .refine((value) => value !== undefined, "required")
-        .describe("The whole new value: text, a number, true or false, a list or an object."),
-    }),
+    input: setInput,
     async preview({ key, value }, context) {
       const summary = `${value === null ? "Remove" : "Set"} ${key} in the state`;
       return previewOf(summary, await documentFor(context), { [key]: toJson(value) });
@@ -122,7 +126,7 @@ function stateActions({ db }: Host, project: ProjectSettings): Action[] {
     description: "Return the whole state to an earlier version. That makes a new version.",
     risk: "destructive",
     revision,
-    input: z.strictObject({ version }),
+    input: revertInput,
     async preview({ version }, context) {
       const document = await documentFor(context);
       const removed = Object.fromEntries(Object.keys(document).map((key) => [key, null]));

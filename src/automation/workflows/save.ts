@@ -40,12 +40,17 @@ steps: # each has one of action, prompt, post, if, for, repeat, and may have an 
       - post: Round \${{ round }}
 if, in, until and \${{ }} are CEL over inputs, started (a timestamp) and steps.ID.output of earlier steps. Steps inside a block are hidden after it: its own output is its last step's, or for "for" a list of those.`;
 
+const saveInput = z.strictObject({
+  name: workflowName,
+  yaml: z.string().describe("The whole file."),
+});
+
 export function saveWorkflowAction(engine: () => Engine) {
   return defineAction({
     name: "workflow.save",
     description: FORMAT,
     risk: "write",
-    input: z.strictObject({ name: workflowName, yaml: z.string().describe("The whole file.") }),
+    input: saveInput,
     async preview({ name, yaml }, context) {
       const { project } = context;
       const snapshot = engine().snapshot(project);
@@ -79,12 +84,14 @@ export function saveWorkflowAction(engine: () => Engine) {
   });
 }
 
+const deleteInput = z.strictObject({ name: workflowName });
+
 export function deleteWorkflowAction(engine: () => Engine) {
   return defineAction({
     name: "workflow.delete",
     description: "Delete a workflow. Runs under way go on, and its versions are kept.",
     risk: "write",
-    input: z.strictObject({ name: workflowName }),
+    input: deleteInput,
     async preview({ name }, context) {
       const { yaml } = await requireVersion(engine().store.db, { project: context.project, name });
       const change = await describeChange(engine(), { name, before: yaml, after: null }, context);

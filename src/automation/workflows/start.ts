@@ -17,6 +17,11 @@ export function originOfRun({ conversation: _conversation, ...origin }: Origin, 
   return UNATTENDED.includes(origin.kind) ? { id: own.id, ...origin } : { ...origin, ...own };
 }
 
+const startInput = z.strictObject({
+  name: workflowName,
+  inputs: z.record(z.string(), z.unknown()).default({}).describe("The inputs that it declares."),
+});
+
 export function runWorkflowAction(engine: () => Engine) {
   return defineAction({
     name: "workflow.run",
@@ -24,13 +29,7 @@ export function runWorkflowAction(engine: () => Engine) {
       "Start a saved workflow. It goes on by itself, asks for whatever approval its steps need, and " +
       "posts its own progress, so do not wait for it or start it again.",
     risk: "read",
-    input: z.strictObject({
-      name: workflowName,
-      inputs: z
-        .record(z.string(), z.unknown())
-        .default({})
-        .describe("The inputs that it declares."),
-    }),
+    input: startInput,
     async preview({ name, inputs }, context) {
       requireRoom(context);
       const task = { workflow: name, inputs: toJsonObject(inputs) };

@@ -22,8 +22,9 @@ function kinds(base: string) {
 const actionName = z.string().regex(ACTION_NAME, 'an action\'s name looks like "orders.refund".');
 
 function declaredAction(base: string) {
-  const names = Object.keys(kinds(base));
-  return mapping({ ...declaredBasics, ...kinds(base) })
+  const byKind = kinds(base);
+  const names = Object.keys(byKind);
+  return mapping({ ...declaredBasics, ...byKind })
     .refine(
       (action) => names.filter((name) => name in action).length === 1,
       `needs exactly one of ${names.join(", ")}.`,
