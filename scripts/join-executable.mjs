@@ -1,21 +1,32 @@
 // Node spends most of a start on finding a thousand small modules. So after `tsc`, the executable is
-// joined into a few, with the libraries that every command loads. The library entry stays as it is.
+// joined into a few, with the libraries that most commands load. The library entry stays as it is.
 import { chmodSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { isBuiltin } from "node:module";
 import { join } from "node:path";
 import { build } from "rolldown";
 
 const JOINED = [
-  "kysely",
-  "zod",
-  "pg-boss",
-  "hono",
-  "diff",
-  "yaml",
-  "luxon",
+  "@marcbachmann/cel-js",
   "ajv",
   "ajv-formats",
-  "@marcbachmann/cel-js",
+  "async-mutex",
+  "canonicalize",
+  "cron-parser",
+  "csv-stringify",
+  "diff",
+  "hono",
+  "kysely",
+  "luxon",
+  "marked",
+  "minisearch",
+  "openai",
+  "pg-boss",
+  "picomatch",
+  "pino-pretty",
+  "prom-client",
+  "string-width",
+  "yaml",
+  "zod",
 ];
 
 const { dependencies, peerDependencies } = JSON.parse(readFileSync("package.json", "utf8"));
@@ -29,7 +40,7 @@ const { output } = await build({
   // its own dependencies along.
   external: (id) => isBuiltin(id) || apart.some((name) => id === name || id.startsWith(`${name}/`)),
   // As deep as the modules that find `migrations/` and `package.json` from their own address.
-  output: { dir: "dist/bin", entryFileNames: "sayso.js", cleanDir: true },
+  output: { dir: "dist/bin", entryFileNames: "sayso.js", cleanDir: true, comments: false },
 });
 chmodSync("dist/bin/sayso.js", 0o755);
 
