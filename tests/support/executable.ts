@@ -9,7 +9,16 @@ import { onTestFinished } from "vitest";
 export const CLI = fileURLToPath(new URL("../../dist/bin/sayso.js", import.meta.url));
 
 /** A process that lives for seconds spends a third of its time on optimising and collecting. */
-const BRIEF_PROCESS = ["--no-opt", "--min-semi-space-size=32"];
+export const BRIEF_PROCESS = [
+  "--no-opt",
+  "--min-semi-space-size=64",
+  "--initial-old-space-size=512",
+];
+
+/** From Node 22 on, a process can reuse the code that an earlier one compiled. */
+export const NODE_COMPILE_CACHE = fileURLToPath(
+  new URL("../../node_modules/.cache/node", import.meta.url),
+);
 
 /** A folder that is removed when the test ends. */
 export function scratchFolder(files = {}) {
@@ -32,7 +41,7 @@ export function spawnSayso(args, { cwd, env = {}, script = CLI, preload = [] }) 
   ]);
   const child = spawn(process.execPath, [...BRIEF_PROCESS, ...imports, script, ...args], {
     cwd,
-    env: { PATH: process.env.PATH, PORT: "0", ...env },
+    env: { PATH: process.env.PATH, PORT: "0", NODE_COMPILE_CACHE, ...env },
   });
   const output = { stdout: "", stderr: "" };
   for (const name of ["stdout", "stderr"]) {

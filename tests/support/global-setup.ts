@@ -1,5 +1,5 @@
 import "./quick-wasm.mjs";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { start } from "../../dist/index.js";
@@ -39,6 +39,9 @@ export default async function setUp(project) {
   writeFileSync(config, "projects: { template: {} }");
   const env = { PORT: "0", LOG_LEVEL: "silent" };
   await (await start({ config, env })).stop();
+  const pglite = join(folder, ".sayso", "db");
+  // Clearing the default of 128 MB is half the work of opening it.
+  appendFileSync(join(pglite, "postgresql.conf"), "shared_buffers = 8MB\n");
   if (postgres) {
     await queryPostgres(`${postgres.url}/postgres`, "create database migrated");
     await (
@@ -48,7 +51,7 @@ export default async function setUp(project) {
   }
 
   project.provide("postgresUrl", postgres?.url);
-  project.provide("migratedPglite", join(folder, ".sayso", "db"));
+  project.provide("migratedPglite", pglite);
   return async () => {
     rmSync(folder, { recursive: true, force: true });
     await postgres?.stop();

@@ -6,6 +6,7 @@ import { stringify } from "yaml";
 import { loadSettings } from "../../dist/app/settings.js";
 import { newSession, reachSayso } from "../../dist/cli/reach.js";
 import { start } from "../../dist/index.js";
+import { eventData } from "../../dist/store/audit.js";
 
 import { emptyDatabase, quickest } from "./database.ts";
 import { startDiscord } from "./discord/stand-in.ts";
@@ -162,7 +163,13 @@ export async function setUpTeam(options = {}) {
       return data;
     },
 
-    audit: (project) => team.shell(["audit"], project),
+    /** The events, as `sayso audit --json` gives them. On Postgres, that takes no shell. */
+    async audit(project = "ops") {
+      if (!env.DATABASE_URL) return team.shell(["audit"], project);
+      const log =
+        "select *, seq::int from audit_events where project = $1 order by audit_events.seq";
+      return (await database.query(log, [project])).map(eventData);
+    },
     /** Less the event that every start begins with. */
     auditTypes: async () =>
       (await team.audit()).map(({ type }) => type).filter((type) => type !== "policy.loaded"),

@@ -118,7 +118,7 @@ describe.skipIf(!hasPostgres)("sayso db move", () => {
     team.env.DATABASE_URL = url;
     await expect(team.start()).rejects.toThrow("not given the secret");
     team.env.SAYSO_SECRET = secret;
-    team.database.query = (text) => queryPostgres(url, text);
+    team.database.query = (text, values) => queryPostgres(url, text, values);
     await team.start();
     const moved = (await team.audit()).at(-1);
     expect(moved.type).toBe("database.moved");
