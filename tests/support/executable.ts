@@ -9,14 +9,10 @@ import { onTestFinished } from "vitest";
 export const CLI = fileURLToPath(new URL("../../dist/bin/sayso.js", import.meta.url));
 
 /** A process that lives for seconds spends a third of its time on optimising and collecting. */
-export const BRIEF_PROCESS = [
-  "--no-opt",
-  "--min-semi-space-size=64",
-  "--initial-old-space-size=512",
-];
+const BRIEF_PROCESS = ["--no-opt", "--min-semi-space-size=64", "--initial-old-space-size=512"];
 
 /** From Node 22 on, a process can reuse the code that an earlier one compiled. */
-export const NODE_COMPILE_CACHE = fileURLToPath(
+const NODE_COMPILE_CACHE = fileURLToPath(
   new URL("../../node_modules/.cache/node", import.meta.url),
 );
 
