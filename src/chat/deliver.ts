@@ -133,15 +133,19 @@ async function handleFault(
   if (fault.kind === "temporary") {
     courier.log.warn(fields, "a post will be tried again");
     const retry = { failures: row.failures + 1, not_before: nextTry(row, fault), error: cause };
-    return lease.transact(({ db }) => update(db, row, retry));
+    await lease.transact(({ db }) => update(db, row, retry));
+    return;
   }
   if (fault.kind === "no_uploads" && !row.without_upload) {
     courier.log.info(fields, "posting a diff as text");
-    return lease.transact(({ db }) => update(db, row, { without_upload: true, tried_at: null }));
+    await lease.transact(({ db }) => update(db, row, { without_upload: true, tried_at: null }));
+    return;
   }
   await lease.transact(async (tx) => {
-    await update(tx.db, row, { status: "parked", error: cause });
-    await reportParked(tx, row, { cause, project: courier.project(row.project) });
+    // Or each later revision would be refused and reported too.
+    if (row.post.kind === "revision") await saveLiveReference(tx.db, row.post.id, null);
+    const isThere = await update(tx.db, row, { status: "parked", error: cause });
+    if (isThere) await reportParked(tx, row, { cause, project: courier.project(row.project) });
   });
   const summary = `a post to ${row.place_key} was refused for good`;
   courier.monitor.failed({ kind: "post", summary, detail: cause });
@@ -152,6 +156,8 @@ function nextTry(row: OutboxRow, fault: DeliveryFault & { kind: "temporary" }): 
   return new Date(Date.now() + (fault.retryAfterMs ?? backoff));
 }
 
+/** Answers false if the row has gone. */
 async function update(db: Db, row: OutboxRow, values: Updateable<Schema["outbox"]>) {
-  await db.updateTable("outbox").set(values).where("id", "=", row.id).execute();
+  const updating = db.updateTable("outbox").set(values).where("id", "=", row.id).returning("id");
+  return (await updating.execute()).length > 0;
 }

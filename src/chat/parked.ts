@@ -5,7 +5,6 @@ import type { Project } from "../domain/project.ts";
 import type { Tx } from "../jobs/job.ts";
 import { audit, SYSTEM } from "../store/audit.ts";
 import { loadCopy, postCopy } from "./cards.ts";
-import { saveLiveReference } from "./live.ts";
 import { post, postNotice } from "./outbox.ts";
 import type { OutboxRow } from "./parts.ts";
 
@@ -25,8 +24,6 @@ export async function reportParked(
     actor: SYSTEM,
     payload: { summary: `Could not post in ${where}: ${cause}`, outbox: row.id },
   });
-  // Or each later revision would be refused and reported too.
-  if (row.post.kind === "revision") await saveLiveReference(tx.db, row.post.id, null);
   const problem: Line = ["I could not post in ", { code: where }, `. ${cause} `, ...errorIdLine()];
 
   if (project?.adminChannel && project.adminChannel !== where) {

@@ -20,13 +20,18 @@ const UNTITLED_PLACE = sql`(place::jsonb - 'title')::json`;
 /**
  * How each table loses a project's content, in order. Conversations and proposals stay as bare
  * rows, since a job or a click may still come for one, and a message may be delivered again.
+ *
+ * Unattended work locks its schedule, webhook or run before it writes anything. Those go first and
+ * the outbox last, so that such work either commits before the rest is erased or finds nothing to do.
  */
 export function erasuresOf(project: string) {
   const ours = sql`project = ${project}`;
   const ofOurProposals = sql`proposal in (select id from proposals where ${ours})`;
   const ofOurConversations = sql`conversation in (select id from conversations where ${ours})`;
   return {
-    outbox: [sql`delete from outbox where ${ours}`],
+    schedules: [sql`delete from schedules where ${ours}`],
+    webhooks: [sql`delete from webhooks where ${ours}`],
+    runs: [sql`delete from runs where ${ours}`],
     transcript: [sql`delete from transcript where ${ofOurConversations}`],
     // An item goes when it is handled. Only commands can still be waiting, this one among them.
     inbox: [
@@ -60,17 +65,8 @@ export function erasuresOf(project: string) {
       sql`update proposals set place = ${UNTITLED_PLACE}, note = null, revision = gen_random_uuid()
         where ${ours}`,
     ],
-    schedules: [sql`delete from schedules where ${ours}`],
     workflow_versions: [sql`delete from workflow_versions where ${ours}`],
-    workflow_steps: [
-      sql`delete from workflow_steps where run in (select id from runs where ${ours})`,
-    ],
     live_messages: [sql`delete from live_messages where ${ours}`],
-    deliveries: [
-      sql`delete from deliveries where webhook in (select id from webhooks where ${ours})`,
-    ],
-    webhooks: [sql`delete from webhooks where ${ours}`],
-    runs: [sql`delete from runs where ${ours}`],
     idempotency_keys: [sql`delete from idempotency_keys where ${ours}`],
     tokens: [sql`delete from tokens where ${ours}`],
     states: [sql`delete from states where ${ours}`],
@@ -82,6 +78,7 @@ export function erasuresOf(project: string) {
     incidents: [sql`delete from incidents where ${ours}`],
     usage: [sql`delete from usage where ${ours}`],
     projects: [sql`update projects set pause_reason = null where name = ${project}`],
+    outbox: [sql`delete from outbox where ${ours}`],
   } satisfies Partial<Record<keyof Schema, RawBuilder<unknown>[]>>;
 }
 
@@ -93,6 +90,8 @@ export const KEPT = {
   audit_heads: "The chain goes on.",
   audit_pending: "No row outlasts its transaction.",
   audit_cursors: "An endpoint goes on from where it was, and is sent the purge's own event.",
+  deliveries: "They go with their webhook.",
+  workflow_steps: "They go with their run.",
   resource_locks: "Only an unsettled proposal holds one.",
   policies: "It is reviewed configuration, which people wrote in sayso.yaml.",
   given_roles: "An admin must still be able to restore the project.",

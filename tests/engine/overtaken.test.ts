@@ -104,6 +104,51 @@ describe.skipIf(!hasPostgres)("a commit that another has overtaken", () => {
     expect(after.revision).not.toBe(before.revision);
   });
 
+  it("purges what a run wrote as it ended", async () => {
+    const rules = [{ id: "free", actions: "workflow.save", effect: "allow" }];
+    const { team } = await teamWithFlags({ rules });
+    const yaml = "steps: [{ id: set, action: flags.set, input: { flag: a } }]";
+    const saved = JSON.stringify({ name: "flag", yaml });
+    await team.chat.say({ from: "olga", text: `/run workflow.save ${saved}` });
+    await team.sees("flag is saved");
+    await team.cardAfter(() => team.chat.say({ from: "olga", text: "/workflows run flag" }));
+    await team.shell(["project", "archive"]);
+    const giveUp = "update runs set status = 'dead' where status <> 'active' returning id";
+    const { id } = await eventually(async () => (await team.database.query(giveUp))[0]);
+
+    await lineUp(team, "select from runs for update", [
+      () => team.shell(["jobs", "cancel", id]),
+      () => team.shell(["project", "purge", "--confirm", "ops"]),
+    ]);
+    await team.stop();
+    const types = (await team.auditTypes()).filter((type) => /^(run|project)\./.test(type));
+    expect(types.slice(-3)).toEqual(["run.cancelled", "run.cancelled", "project.purged"]);
+    for (const table of ["runs", "workflow_steps", "live_messages"]) {
+      expect(await team.database.query(`select from ${table}`), table).toEqual([]);
+    }
+    expect(await team.database.query("select from outbox where live is not null")).toEqual([]);
+  });
+
+  it("sends no purged reply by DM when its channel then refuses it", async () => {
+    const [posting, refusal] = [gate(), gate()];
+    const interfere = () => {
+      posting.open();
+      return refusal.opened;
+    };
+    const { team } = await teamWithFlags({ interfere });
+    team.model.script("CANARY");
+    await team.chat.say({ from: "olga", text: "hi" });
+    await posting.opened;
+    await team.shell(["project", "archive"]);
+    const purge = () => team.shell(["project", "purge", "--confirm", "ops"]);
+    await expect.poll(purge).toMatchObject([{ purged: true }]);
+    team.chat.revokeChannel("ops");
+    refusal.open();
+    await team.stop();
+    expect(team.chat.posts).toEqual([]);
+    expect((await team.auditTypes()).at(-1)).toBe("project.purged");
+  });
+
   it("proposes nothing from a turn that was stopped just before", async () => {
     const { team } = await teamWithFlags();
     const answering = gate();
