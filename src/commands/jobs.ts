@@ -6,6 +6,7 @@ import { describeOrigin } from "../domain/intent.ts";
 import { toJson } from "../domain/json.ts";
 import type { Line } from "../domain/notice.ts";
 import { oneLine } from "../domain/text.ts";
+import { whyHalted } from "../engine/halt.ts";
 import type { Tx } from "../jobs/job.ts";
 import { audit } from "../store/audit.ts";
 import type { Db } from "../store/schema.ts";
@@ -99,6 +100,8 @@ export const jobsRetry = defineCommand({
   suggest,
   run: async (invocation, { job }) =>
     withJob(invocation, job, async (tx, { id, project, origin, source, status }) => {
+      const halt = await whyHalted(tx.db, project);
+      if (halt?.rule === "archived") return failure(halt.message);
       if (status === "dead" && origin.kind === "schedule") {
         await lockSchedule(tx.db, source);
         const others = unfinished(tx.db, project)

@@ -78,7 +78,11 @@ export function erasuresOf(project: string) {
     incidents: [sql`delete from incidents where ${ours}`],
     usage: [sql`delete from usage where ${ours}`],
     projects: [sql`update projects set pause_reason = null where name = ${project}`],
-    outbox: [sql`delete from outbox where ${ours}`],
+    // The delete alone would wait for a post that is being parked, and then miss its copy.
+    outbox: [
+      sql`select count(*) from (select from outbox where ${ours} for update) as locked`,
+      sql`delete from outbox where ${ours}`,
+    ],
   } satisfies Partial<Record<keyof Schema, RawBuilder<unknown>[]>>;
 }
 

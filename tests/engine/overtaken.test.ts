@@ -7,6 +7,8 @@ import { call, eventually, setUpTeam } from "../support/team.ts";
 
 const TWO = { id: "two", effect: "approve", approvers: { role: "operator", count: 2 } };
 
+const CANARY_POSTS = "select from outbox where post::text like '%CANARY%'";
+
 const takeOver = (queue) => `
   update leases set fence = nextval('lease_fences'), expires_at = now() where name like '${queue}%'`;
 
@@ -116,6 +118,9 @@ describe.skipIf(!hasPostgres)("a commit that another has overtaken", () => {
     const giveUp = "update runs set status = 'dead' where status <> 'active' returning id";
     const { id } = await eventually(async () => (await team.database.query(giveUp))[0]);
 
+    await team.shell(["jobs", "retry", id]);
+    expect(await team.auditTypes()).not.toContain("run.retried");
+
     await lineUp(team, "select from runs for update", [
       () => team.shell(["jobs", "cancel", id]),
       () => team.shell(["project", "purge", "--confirm", "ops"]),
@@ -129,24 +134,39 @@ describe.skipIf(!hasPostgres)("a commit that another has overtaken", () => {
     expect(await team.database.query("select from outbox where live is not null")).toEqual([]);
   });
 
-  it("sends no purged reply by DM when its channel then refuses it", async () => {
+  /** An archived project whose last reply is being posted, to a channel that will refuse it. */
+  async function teamWithDoomedReply() {
     const [posting, refusal] = [gate(), gate()];
-    const interfere = () => {
+    const interfere = ({ channel }) => {
       posting.open();
-      return refusal.opened;
+      return channel === "ops" ? refusal.opened : { retryAfter: 60 };
     };
     const { team } = await teamWithFlags({ interfere });
     team.model.script("CANARY");
     await team.chat.say({ from: "olga", text: "hi" });
     await posting.opened;
     await team.shell(["project", "archive"]);
-    const purge = () => team.shell(["project", "purge", "--confirm", "ops"]);
-    await expect.poll(purge).toMatchObject([{ purged: true }]);
     team.chat.revokeChannel("ops");
-    refusal.open();
+    const purge = () => team.shell(["project", "purge", "--confirm", "ops"]);
+    return { team, refuse: refusal.open, purge };
+  }
+
+  it("keeps no copy for a DM of a reply that is refused after a purge", async () => {
+    const { team, refuse, purge } = await teamWithDoomedReply();
+    expect(await purge()).toMatchObject([{ purged: true }]);
+    refuse();
     await team.stop();
-    expect(team.chat.posts).toEqual([]);
-    expect((await team.auditTypes()).at(-1)).toBe("project.purged");
+    expect(await team.database.query(CANARY_POSTS)).toEqual([]);
+  });
+
+  it("keeps no copy for a DM of a reply that is refused during a purge", async () => {
+    const { team, refuse, purge } = await teamWithDoomedReply();
+    await lineUp(team, "select from audit_heads for update", [refuse, purge]);
+    await team.stop();
+    expect(await team.auditTypes()).toEqual(
+      expect.arrayContaining(["post.parked", "project.purged"]),
+    );
+    expect(await team.database.query(CANARY_POSTS)).toEqual([]);
   });
 
   it("proposes nothing from a turn that was stopped just before", async () => {
