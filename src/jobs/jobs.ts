@@ -11,6 +11,7 @@ import type { HeldLease } from "./leases.ts";
 
 const LONGEST_BACKOFF_MS = 60_000;
 const LOOK_FOR_LAPSED_MS = 1000;
+const PUT_OFF_MS = 10_000;
 const DRAIN_MS = 8000;
 
 export interface Jobs {
@@ -92,6 +93,14 @@ export async function startJobs(store: Store, log: Log, { willPoll = true } = {}
     }
   }
 
+  /** During an upgrade, a newer replica may add a kind of job that only it can do. */
+  function putOffIfUnknown(ticket: Ticket): Ticket {
+    const { queue, key } = ticket;
+    if (handlers[queue]) return ticket;
+    log.warn({ queue, key }, "left a job of an unknown kind for another process");
+    return { ...ticket, at: new Date(Date.now() + PUT_OFF_MS) };
+  }
+
   return {
     transact,
     handle(given) {
@@ -108,7 +117,7 @@ export async function startJobs(store: Store, log: Log, { willPoll = true } = {}
       for (const lane of lanesOf(queues)) {
         await boss.work<Ticket>(lane, options, (due) =>
           transact(async (tx) => {
-            for (const { data } of due) await tx.handOn(data);
+            for (const { data } of due) await tx.handOn(putOffIfUnknown(data));
           }),
         );
       }

@@ -95,3 +95,14 @@ it.skipIf(!hasPostgres)(
     await expect(lease.freshly(freeze)).rejects.toThrow("Another process has taken over");
   },
 );
+
+it.skipIf(!hasPostgres)("keeps a job of a kind that it does not know for later", async () => {
+  const { database, logs } = await setUpTeam();
+  await database.query(
+    `insert into pgboss.job (name, data) values ('common', '{"queue":"newer","key":"a"}')`,
+  );
+  const later = `select from pgboss.job
+    where data->>'queue' = 'newer' and state = 'created' and start_after > created_on + interval '5 s'`;
+  await eventually(async () => (await database.query(later)).length === 1);
+  expect(logs).toContainEqual(expect.objectContaining({ queue: "newer", key: "a" }));
+});
