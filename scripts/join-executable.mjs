@@ -2,7 +2,7 @@
 // joined into a few, with the libraries that most commands load. The library entry stays as it is.
 import { chmodSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { isBuiltin } from "node:module";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { build } from "rolldown";
 
 const JOINED = [
@@ -46,14 +46,17 @@ chmodSync("dist/bin/sayso.js", 0o755);
 
 // The licences of the joined libraries ask that their notices travel with each copy.
 const PACKAGE_FOLDER = /^.*node_modules[\\/](@[^\\/]+[\\/])?[^\\/]+/;
+const NOTICE = /^(licen[cs]e|notice)([-_][\w-]+)?(\.md|\.txt)?$/i;
 const modules = output.flatMap((chunk) => chunk.moduleIds ?? []);
 const folders = new Set(modules.flatMap((id) => PACKAGE_FOLDER.exec(id)?.[0] ?? []));
 writeFileSync("dist/bin/LICENSES.txt", [...folders].sort().map(noticeOf).join("\n\n"));
 
 function noticeOf(folder) {
   const { name, version, license } = JSON.parse(readFileSync(join(folder, "package.json"), "utf8"));
-  const texts = readdirSync(folder)
-    .filter((file) => /^(licen[cs]e|notice)/i.test(file))
+  // Some carry another project's code, with its notice beside it.
+  const texts = readdirSync(folder, { recursive: true })
+    .filter((file) => !file.includes("node_modules") && NOTICE.test(basename(file)))
+    .sort()
     .map((file) => readFileSync(join(folder, file), "utf8"));
   return [`=== ${name} ${version} (${license})`, ...texts].join("\n\n");
 }
