@@ -46,6 +46,7 @@ export async function emptyDatabase(kind, folder, template = "migrated") {
     },
     async drop() {
       if (isPlain && (await query("select tests.empty_tables() as emptied"))[0].emptied) {
+        await query("reset all");
         spare.push({ name, pool });
         return;
       }
