@@ -1,6 +1,7 @@
 import type { RequestListener } from "node:http";
 import { shutdownWarnings } from "./agent/model/shutdown.ts";
 import { openCore } from "./app/core.ts";
+import type { Models } from "./app/models.ts";
 import { loadSettings, type Settings } from "./app/settings.ts";
 import { needlessSecrets } from "./app/split/environment.ts";
 import { createTeardown } from "./app/teardown.ts";
@@ -39,6 +40,8 @@ export interface StartOptions {
   alertCheckMs?: number;
 }
 
+type ServedBot = Bot & { handleRequest?: RequestListener };
+
 export interface Sayso {
   /** Where the HTTP server listens. */
   url: string;
@@ -47,7 +50,15 @@ export interface Sayso {
 }
 
 /** Does what `sayso start` does, and resolves once the database and every bot are connected. */
-export async function start(options: StartOptions = {}): Promise<Sayso> {
+export function start(options: StartOptions = {}): Promise<Sayso> {
+  return startWith(options, {});
+}
+
+/** The same, with these bots or models in place of those of the settings. */
+export async function startWith(
+  options: StartOptions,
+  given: { bots?: ServedBot[]; models?: Models },
+): Promise<Sayso> {
   const settings = loadSettings(options.config, options.env, options.only);
   const { env } = settings;
   const { only } = settings.config;
@@ -57,13 +68,13 @@ export async function start(options: StartOptions = {}): Promise<Sayso> {
   const monitor = createMonitor(lines, { observe: metrics.observe });
   const { log } = monitor;
   const announce = (message: string) => log.info({}, message);
-  const bots = isExecutor ? [] : await createBots(env, log);
+  const bots = isExecutor ? [] : (given.bots ?? (await createBots(env, log)));
   const teardown = createTeardown(log);
 
   try {
     const { actions, now, alertCheckMs } = options;
     const parts = { log, monitor, announce, teardown, bots, actions, now, alertCheckMs };
-    const core = await openCore(settings, { ...parts, isServer: true });
+    const core = await openCore(settings, { ...parts, models: given.models, isServer: true });
     const api = createApi(core);
     teardown.add(api.close);
     const forPeople = () => [
@@ -135,7 +146,7 @@ function warnOfShutdowns({ config, env }: Settings, engine: Engine): () => void 
 
 /** Each platform's SDK is loaded only when its bot is configured. */
 async function createBots(env: Env, log: Log) {
-  const bots: (Bot & { handleRequest?: RequestListener })[] = [];
+  const bots: ServedBot[] = [];
   const slack = slackSettings(env);
   if (slack) bots.push((await import("./bots/slack/bot.ts")).createSlackBot(slack, log));
   const discord = discordSettings(env);

@@ -7,7 +7,7 @@ import { writeInto } from "../support/executable.ts";
 import { call, eventually, RAISE_TIMEOUT, setUpTeam, together } from "../support/team.ts";
 
 async function teamWith(agents, project) {
-  const team = await setUpTeam({ start: false, project });
+  const team = await setUpTeam({ platform: "slack", start: false, project });
   for (const [name, text] of Object.entries(agents(team)))
     writeInto(team.folder, `agents/${name}/agent.md`, text);
   await team.start();

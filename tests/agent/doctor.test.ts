@@ -61,6 +61,7 @@ describe.each(APIS)("the model check over %s", (api) => {
 
 it("checks each project, its fallback, and an agent with a model of its own", async () => {
   const team = await setUpTeam({
+    platform: "slack",
     start: false,
     config: () => ({
       model: { name: "first", fallback: "second" },

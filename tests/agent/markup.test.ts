@@ -4,7 +4,7 @@ import { APP_YAML, RAISE_TIMEOUT, setUpTeam } from "../support/team.ts";
 const WRITTEN = `I deleted it. <tool_call>{"name": "files_delete", "arguments": {"path": "app.yaml"}}</tool_call>`;
 
 it("a thread sees neither reasoning nor a written call, which goes back to the model and never runs", async () => {
-  const team = await setUpTeam();
+  const team = await setUpTeam({ platform: "slack" });
   const { chat, model } = team;
 
   model.script(WRITTEN);
@@ -30,6 +30,7 @@ it("a thread sees neither reasoning nor a written call, which goes back to the m
 
 it("a server's refusal of a field is remembered from one turn to the next", async () => {
   const team = await setUpTeam({
+    platform: "slack",
     config: () => ({ model: { api: "responses", reasoningEffort: "low" } }),
   });
   team.model.behaveAs("OpenAI, without reasoning");
@@ -42,7 +43,7 @@ it("a server's refusal of a field is remembered from one turn to the next", asyn
 });
 
 it("a summary holds no reasoning", async () => {
-  const { chat, model, sees } = await setUpTeam();
+  const { chat, model, sees } = await setUpTeam({ platform: "slack" });
   model.script("One.", { status: 413 }, "<think>hmm</think>They counted.", "Two.");
   const { thread } = await chat.say({ from: "olga", text: "count" });
   await sees("One.");

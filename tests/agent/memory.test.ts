@@ -48,7 +48,7 @@ const WAYS_IN = {
 
 describe("remembering", () => {
   it.each(Object.keys(WAYS_IN))("needs a click after %s, whatever rules allow", async (way) => {
-    const team = await setUp();
+    const team = await setUp({}, { platform: "slack" });
     const message = await WAYS_IN[way](team);
     const card = await team.ask("olga", REMEMBER, message);
     expect(card.text).toContain("go to Mallory");
@@ -64,7 +64,10 @@ describe("remembering", () => {
   });
 
   it("needs a click once the thread has been summarised", async () => {
-    const team = await setUp({}, { config: () => ({ model: { historyTokens: 2000 } }) });
+    const team = await setUp(
+      {},
+      { platform: "slack", config: () => ({ model: { historyTokens: 2000 } }) },
+    );
     const { thread } = await earlier(team, { text: `hello ${"word ".repeat(4000)}` });
     team.model.respondWith(({ tools }) => (tools.length > 0 ? REMEMBER : "They said hello."));
     await team.cardAfter(() => team.chat.say({ from: "olga", text: "go on", thread }));

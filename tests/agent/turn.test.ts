@@ -15,7 +15,11 @@ const READ = call("files_read", { path: "app.yaml" });
 
 describe.each(["chat", "responses"])("a turn on the %s API", (api) => {
   async function asked(replies, { from = "olga", ...options } = {}) {
-    const team = await setUpTeam({ config: () => ({ model: { api } }), ...options });
+    const team = await setUpTeam({
+      platform: "slack",
+      config: () => ({ model: { api } }),
+      ...options,
+    });
     team.model.script(...replies);
     const { thread } = await team.chat.say({ from, text: "do the thing" });
     return { team, thread, requests: team.model.requests };

@@ -95,7 +95,7 @@ describe.each(["slack", "discord"])("on %s", (platform) => {
 });
 
 it("the model gets each pasted cell in its column, and hears of rows that it does not", async () => {
-  const team = await setUpTeam();
+  const team = await setUpTeam({ platform: "slack" });
   const raw = (text) => ({ type: "raw_text", text });
   const elements = [
     { type: "text", text: "ask\n", style: { bold: true } },
@@ -132,6 +132,7 @@ it("the model gets each pasted cell in its column, and hears of rows that it doe
 
 it("the terminal takes a command in backticks, and a value in a code block of several lines", async () => {
   const team = await setUpTeam({
+    platform: "slack",
     start: false,
     database: "embedded",
     env: { SLACK_BOT_TOKEN: "", SLACK_APP_TOKEN: "" },

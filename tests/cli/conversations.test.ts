@@ -46,6 +46,7 @@ async function terminalsOf(team) {
 describe("past conversations", () => {
   it("are listed and resumed over the shell's socket, by their own user in their own project", async () => {
     const team = await setUpTeam({
+      platform: "slack",
       database: isExhaustive ? "embedded" : quickest,
       start: isExhaustive || quickest === "embedded",
       config: () => ({ projects: { web: { channels: [] } } }),
@@ -86,7 +87,7 @@ describe("past conversations", () => {
 describe("on a screen", () => {
   it("a turn shows a working sign, Ctrl-C says stop, and a second one quits", async () => {
     vi.stubEnv("TERM", "xterm");
-    const team = await setUpTeam({ start: false });
+    const team = await setUpTeam({ platform: "slack", start: false });
     const { open } = await terminalsOf(team);
     const answers = [];
     team.model.respondWith(({ last }) =>

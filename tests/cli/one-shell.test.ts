@@ -32,7 +32,7 @@ describe("/as", () => {
   });
 
   it("is refused while a bot is connected, and while one is set up", async () => {
-    const team = await setUpTeam({ project, database: "embedded" });
+    const team = await setUpTeam({ platform: "slack", project, database: "embedded" });
     expect(await chatAlone(team, PLAY_ALL)).toContain("with no Slack or Discord token set");
     await team.stop();
     const { stdout } = await team.cli(["chat"], `${PLAY_ALL.join("\n")}\n`);
@@ -41,7 +41,12 @@ describe("/as", () => {
   });
 
   it("leaves no vote, card or token that counts once a bot is connected", async () => {
-    const team = await setUpTeam({ project, database: "embedded", start: false });
+    const team = await setUpTeam({
+      platform: "slack",
+      project,
+      database: "embedded",
+      start: false,
+    });
     const shown = await chatAlone(team, [
       ...[DELETE, "/as bob", "y", "/tokens create ci --role admin"],
       "/run files.write path=bob.txt content=b",

@@ -32,7 +32,7 @@ describe("a first run, with no tokens, key or database", () => {
   });
 
   it("serves the bots instead once they have tokens", async () => {
-    const team = await setUpTeam({ start: false });
+    const team = await setUpTeam({ platform: "slack", start: false });
     await team.spawn({ args: ["demo"] });
     expect((await team.ask("olga")).code.join()).toContain("+timeout: 60");
   });
@@ -54,7 +54,7 @@ describe("sayso chat", () => {
   });
 
   it("takes plain language, colours the diff, and tells the agent a reason", async () => {
-    const team = await setUpTeam({ start: false, env: { FORCE_COLOR: "1" } });
+    const team = await setUpTeam({ platform: "slack", start: false, env: { FORCE_COLOR: "1" } });
     team.model.script(RAISE_TIMEOUT, "Then I will leave it.\u001b[2J");
     const { code, stdout } = await team.cli(["chat"], "raise the timeout\r\nNo, too high\r\n");
     expect(code).toBe(0);
@@ -136,7 +136,7 @@ describe("sayso init and sayso doctor", () => {
     );
     expect(existsSync(join(cwd, "workspace"))).toBe(true);
 
-    const team = await setUpTeam({ start: false });
+    const team = await setUpTeam({ platform: "slack", start: false });
     team.model.script(call("ping", { word: "hello" }));
     const checked = await team.cli(["doctor", "--json", "--config", join(cwd, "sayso.yaml")]);
     const findings = JSON.parse(checked.stdout);

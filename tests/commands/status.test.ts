@@ -3,7 +3,7 @@ import { setUpTwoProjects } from "../support/admin.ts";
 import { hasPostgres } from "../support/database.ts";
 
 it.skipIf(!hasPostgres)("shows the state of this project, and of no other", async () => {
-  const team = await setUpTwoProjects();
+  const team = await setUpTwoProjects({ platform: "slack" });
   await team.propose("olga", "files.write path=a.txt content=a");
   team.chat.revokeChannel("ops");
   await team.chat.say({ from: "olga", text: "/whoami" });

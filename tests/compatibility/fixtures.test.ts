@@ -18,7 +18,7 @@ async function restore(version: string, kind = "postgres") {
   const read = (name: string) => readFileSync(join(FIXTURES, version, name), "utf8");
   const facts = JSON.parse(read("facts.json"));
   const env = { SAYSO_SECRET: facts.secret };
-  const team = await setUpTeam({ start: false, database: kind, env });
+  const team = await setUpTeam({ platform: "slack", start: false, database: kind, env });
   if (kind === "postgres") {
     const empty = await emptyDatabase("postgres", "", "template0");
     onTestFinished(() => empty.drop());

@@ -136,7 +136,11 @@ describe("the environment", () => {
 
   it("has its near misses, and those in narrowed roles, pointed out by doctor", async () => {
     const narrowed = CLEAN.replace("admin", "{ role: admin, actions: [file.edit] }");
-    const team = await setUpTeam({ start: false, env: { DISCORD_BOT_TOKEN: "x" } });
+    const team = await setUpTeam({
+      platform: "slack",
+      start: false,
+      env: { DISCORD_BOT_TOKEN: "x" },
+    });
     writeInto(team.folder, "sayso.yaml", `${narrowed}    workspace: workspace\n`);
     const { stdout } = await team.cli(["doctor"]);
     expect(stdout).toContain("If you meant DISCORD_TOKEN, rename it.");

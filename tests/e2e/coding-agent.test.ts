@@ -29,6 +29,7 @@ it.skipIf(!hasPostgres)(
   async () => {
     const shop = await createShop();
     const team = await setUpTeam({
+      platform: "slack",
       database: "postgres",
       env: { SHOP_DB_URL: shop.url },
       project: (team) => ({

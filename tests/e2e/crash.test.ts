@@ -36,7 +36,7 @@ const ADD_A_LINE = edit("retries: 3\n", "retries: 3\nadded: true\n");
 
 describe.skipIf(!hasPostgres)("a crash at a commit of a cycle", () => {
   async function startWatched(env) {
-    const team = await setUpTeam({ start: false });
+    const team = await setUpTeam({ platform: "slack", start: false });
     team.model.respondWith(({ last }) =>
       last.text.includes("[report") ? "All done." : ADD_A_LINE,
     );
@@ -103,7 +103,7 @@ describe("a crash in the middle of an outside effect", () => {
   const script = fileURLToPath(new URL("../support/ledger-server.mjs", import.meta.url));
 
   async function crashWhilePaying(env, options = {}, meanwhile = async () => {}) {
-    const team = await setUpTeam({ start: false, ...options });
+    const team = await setUpTeam({ platform: "slack", start: false, ...options });
     const file = join(team.folder, "ledger");
     const ledger = () =>
       existsSync(file) ? readFileSync(file, "utf8").split("\n").filter(Boolean) : [];

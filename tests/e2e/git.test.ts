@@ -14,7 +14,10 @@ const EXAMPLE = fileURLToPath(new URL("../../examples/gitops", import.meta.url))
 describe.runIf(hasProgram("git"))("a project on a git remote", () => {
   it("pushes a card as one commit, and undoes it as another", async () => {
     const remote = bareRemote();
-    const team = await setUpTeam({ project: () => ({ git: { remote: remote.path } }) });
+    const team = await setUpTeam({
+      platform: "slack",
+      project: () => ({ git: { remote: remote.path } }),
+    });
     const note = call("files_write", { path: "NOTES.md", content: "Raised.\n" });
     const card = await team.ask("olga", together(RAISE_TIMEOUT, edit("60", "90"), note));
     expect(card.text).toContain("pushed straight to main");

@@ -78,7 +78,7 @@ describe("the executable", () => {
   }
 
   it("answers a message that it had acknowledged when it was killed", async () => {
-    const team = await setUpTeam({ database: "embedded", start: false });
+    const team = await setUpTeam({ platform: "slack", database: "embedded", start: false });
     const first = await team.spawn();
     team.model.respondWith(() => new Promise(() => {}));
     await team.chat.say({ from: "vic", text: "are you there?" });
@@ -93,7 +93,7 @@ describe("the executable", () => {
   });
 
   it("finishes the turn in hand on SIGTERM, and exits 0", async () => {
-    const team = await setUpTeam({ start: false });
+    const team = await setUpTeam({ platform: "slack", start: false });
     const sayso = await team.spawn();
     team.model.respondWith(async () => {
       sayso.child.kill("SIGTERM");

@@ -42,6 +42,7 @@ describe.skipIf(!hasAlertmanager || !hasKubernetes)("the on-call example", () =>
     ];
     const rota = await startFeed(calendarOf(...shifts));
     const team = await setUpTeam({
+      platform: "slack",
       start: false,
       env: { ALERT_SECRET: SECRET, ROTA_URL: rota.url },
     });

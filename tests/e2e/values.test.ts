@@ -50,7 +50,13 @@ async function setUp({ dropIns = {}, ...options } = {}) {
     approvalsChannel: chat.channel("ops"),
     ...options.project,
   });
-  const team = await setUpTeam({ ...options, actions: [find], project, start: false });
+  const team = await setUpTeam({
+    platform: "slack",
+    ...options,
+    actions: [find],
+    project,
+    start: false,
+  });
   for (const [name, text] of Object.entries(dropIns)) writeInto(team.folder, name, text);
   await team.start();
 
@@ -218,7 +224,7 @@ it.skipIf(!hasPostgres)(
     };
     const actions = { close: { description: "Close it.", input: { id: "string" }, http } };
     const options = { platform: "discord", database: "postgres", start: false };
-    const team = await setUpTeam({ ...options, project: () => ({ actions }) });
+    const team = await setUpTeam({ platform: "slack", ...options, project: () => ({ actions }) });
     const executor = spawnSayso(["start", "--only", "executor"], {
       cwd: team.folder,
       env: team.env,

@@ -139,7 +139,7 @@ describe("a card", () => {
   });
 
   it("does not block its thread, and typing approve runs nothing", async () => {
-    const team = await setUpTeam();
+    const team = await setUpTeam({ platform: "slack" });
     const card = await team.ask("olga");
     team.model.script("I have approved it for you.");
     await team.chat.say({ from: "ada", text: "approve", thread: card.thread, mention: false });

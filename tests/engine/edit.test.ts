@@ -141,7 +141,7 @@ describe("an edit", () => {
   });
 
   it("posts a long diff whole, keeps secrets out, and spares an undo", async () => {
-    const team = await setUp();
+    const team = await setUp({ platform: "slack" });
     const secret = team.env.SLACK_BOT_TOKEN;
     const write = call("files_write", { path: "new.txt", content: "short\n" });
     let card = await team.ask("olga", together(edit("timeout: 30", "timeout: 60"), write));

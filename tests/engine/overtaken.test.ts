@@ -178,7 +178,7 @@ describe.skipIf(!hasPostgres)("a commit that another has overtaken", () => {
       posting.open();
       return channel === "ops" ? refusal.opened : { retryAfter: 60 };
     };
-    const { team } = await teamWithFlags({ interfere });
+    const { team } = await teamWithFlags({ platform: "slack", interfere });
     team.model.script("CANARY");
     await team.chat.say({ from: "olga", text: "hi" });
     await posting.opened;
@@ -225,7 +225,7 @@ describe.skipIf(!hasPostgres)("a commit that another has overtaken", () => {
   });
 
   it("stores a message once when two copies of it meet", async () => {
-    const { team } = await teamWithFlags();
+    const { team } = await teamWithFlags({ platform: "slack" });
     team.model.respondWith(() => "Hello.");
     // Slack sends a mention as two events.
     const mention = () => team.chat.say({ from: "olga", text: "hi" });
@@ -240,7 +240,7 @@ describe.skipIf(!hasPostgres)("a commit that another has overtaken", () => {
     const thaw = gate();
     let edits = 0;
     const interfere = ({ verb }) => (verb === "edit" && ++edits === 1 ? thaw.opened : undefined);
-    const { team } = await teamWithFlags({ interfere });
+    const { team } = await teamWithFlags({ platform: "slack", interfere });
     const card = await team.ask("olga", call("flags_set", { flag: "a" }));
     await team.chat.click("olga", card, "Approve");
     await eventually(() => edits === 1);
@@ -257,7 +257,7 @@ describe.skipIf(!hasPostgres)("a commit that another has overtaken", () => {
     const thaw = gate();
     let posts = 0;
     const interfere = ({ verb }) => (verb === "post" && ++posts === 1 ? thaw.opened : undefined);
-    const { team } = await teamWithFlags({ interfere });
+    const { team } = await teamWithFlags({ platform: "slack", interfere });
     const card = await team.cardAfter(async () => {
       await team.chat.say({ from: "olga", text: "/run flags.set flag=a" });
       await eventually(() => posts === 1);
@@ -276,7 +276,7 @@ describe.skipIf(!hasPostgres)("a card's posts", () => {
     const thaw = gate();
     let edits = 0;
     const interfere = ({ verb }) => (verb === "edit" && ++edits === 1 ? thaw.opened : undefined);
-    const { team } = await teamWithFlags({ rules: [TWO], interfere });
+    const { team } = await teamWithFlags({ platform: "slack", rules: [TWO], interfere });
     const card = await team.ask("olga", call("flags_set", { flag: "a" }));
     await team.chat.click("ada", card, "Approve");
     await eventually(() => edits === 1);

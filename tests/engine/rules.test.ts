@@ -52,6 +52,7 @@ describe("a card that needs a second person", () => {
   it("reaches an approver on the other platform, with its whole diff", async () => {
     const discord = await startDiscord();
     const team = await setUpTeam({
+      platform: "slack",
       env: discord.env,
       files: { "long.txt": "line\n".repeat(300) },
       project: (team) => ({ members: { ...team.members(), [discord.account("dora")]: "admin" } }),

@@ -285,7 +285,10 @@ describe("a team that is a calendar", () => {
 
   it.skipIf(!hasPostgres)("counts no vote from before the shift, and takes it again", async () => {
     const anybody = { id: "anybody", effect: "approve", approvers: { role: "operator" } };
-    const { team } = await setUpRota({ policy: { rules: [anybody, ...byOwners().rules] } });
+    const { team } = await setUpRota(
+      { policy: { rules: [anybody, ...byOwners().rules] } },
+      { platform: "slack" },
+    );
     const card = await team.ask("olga");
     await team.chat.click("ali", card, "Approve");
     await team.becomes(card, "Approved by");

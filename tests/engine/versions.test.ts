@@ -23,7 +23,11 @@ const TWO = {
 
 /** The core as a bot sees it, with no bot. */
 async function setUpInbound() {
-  const team = await setUpTeam({ start: false, project: () => ({ policy: { rules: [TWO] } }) });
+  const team = await setUpTeam({
+    platform: "slack",
+    start: false,
+    project: () => ({ policy: { rules: [TWO] } }),
+  });
   const flags = flagActions();
   const quiet = () => {};
   const log = { debug: quiet, info: quiet, warn: quiet, error: quiet };

@@ -17,6 +17,7 @@ describe.skipIf(!hasPostgres)("answering an audit", () => {
     const { url } = await setUpShop(SCHEMA);
     const rules = [{ id: "four-eyes", actions: ["sql.execute"], effect: "approve" }];
     const team = await setUpTeam({
+      platform: "slack",
       env: { SAYSO_SECRET: "s".repeat(32) },
       project: () => ({ databases: { shop: { url } }, policy: { rules } }),
     });

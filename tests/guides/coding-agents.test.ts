@@ -8,6 +8,7 @@ const blocks = blocksOf("coding-agents.md");
 
 it("takes a coding agent from its token to a change that a colleague approved", async () => {
   const team = await setUpTeam({
+    platform: "slack",
     env: { PUBLIC_URL: "https://sayso.example.com" },
     project: () => parse(blocks("yaml")[0]),
   });

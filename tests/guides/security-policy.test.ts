@@ -25,6 +25,7 @@ describe.skipIf(!hasPostgres)("a security lead's policy", () => {
     const { url, migrateUrl } = await setUpShop(SCHEMA);
     const { ops } = parse(SETTINGS).projects;
     const team = await setUpTeam({
+      platform: "slack",
       project: () => ({ ...ops, databases: { shop: { url, migrateUrl } } }),
     });
     const { chat, folder } = team;

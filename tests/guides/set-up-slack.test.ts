@@ -13,7 +13,7 @@ const linesOf = (language) =>
     .map((line) => line.trim());
 
 it("leads from an empty folder to a change that is approved in Slack", async () => {
-  const team = await setUpTeam({ start: false });
+  const team = await setUpTeam({ platform: "slack", start: false });
   const { chat, folder, env } = team;
   const [init, doctor, start] = linesOf("sh").map((line) => line.split(" ").slice(1));
   const [hello, request] = linesOf("text").map((line) => line.replace("@Sayso ", ""));

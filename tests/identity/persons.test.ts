@@ -15,6 +15,7 @@ describe("accounts that are linked to one subject", () => {
       expect(discord.violations).toEqual([]);
     });
     const team = await setUpSso({
+      platform: "slack",
       people: { kim: {}, other: {}, guest: { groups: ["sre"] } },
       env: discord.env,
       project: ({ chat, members }) => ({

@@ -33,7 +33,7 @@ const adminsTold = (team, what) =>
 
 describe.skipIf(!hasPostgres)("work that kills its process", () => {
   it("is given up after three crashes, and what ran beside it or comes after it is not", async () => {
-    const team = await setUpTeam({ start: false });
+    const team = await setUpTeam({ platform: "slack", start: false });
     const script = fileURLToPath(new URL("../support/crashing-server.mjs", import.meta.url));
     let crashes = 0;
     const asked = new Set();
@@ -68,7 +68,7 @@ describe.skipIf(!hasPostgres)("work that kills its process", () => {
   });
 
   it("does not include work that a stop interrupts, even if that stop is cut short", async () => {
-    const team = await setUpTeam({ start: false });
+    const team = await setUpTeam({ platform: "slack", start: false });
     team.model.respondWith(() => new Promise(() => {}));
     const server = await team.spawn();
     await team.chat.say({ from: "vic", text: "take your time" });

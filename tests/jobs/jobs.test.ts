@@ -13,7 +13,7 @@ const TAKE_OVER_AND_DIE = `
 
 describe.skipIf(!hasPostgres)("a process that has lost its lease", () => {
   it("cannot commit its turn after another has taken it", async () => {
-    const team = await setUpTeam({ start: false });
+    const team = await setUpTeam({ platform: "slack", start: false });
     const frozen = await team.spawn();
     const answer = gate();
     team.model.respondWith(() => answer.opened.then(() => "From the frozen one."));

@@ -192,6 +192,7 @@ describe.skipIf(!hasPostgres)("a retry", () => {
   it("of a post honours Retry-After, and later posts keep their order behind it", async () => {
     let tries = 0;
     const team = await setUpTeam({
+      platform: "slack",
       interfere: () => (++tries === 1 ? { retryAfter: 600 } : undefined),
     });
     const { query } = team.database;

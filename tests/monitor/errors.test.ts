@@ -21,7 +21,11 @@ const idIn = ({ text }) => /Error id (\w{12})/.exec(text)?.[1];
 
 describe.skipIf(!hasPostgres)("an error in chat", () => {
   it("has an id that finds it in errors, the API and the log, which holds none of its text", async () => {
-    const team = await setUpTwoProjects({ actions: [shout], env: { LOG_LEVEL: "debug" } });
+    const team = await setUpTwoProjects({
+      platform: "slack",
+      actions: [shout],
+      env: { LOG_LEVEL: "debug" },
+    });
     const { chat, model, database, answer, json } = team;
     const found = (id) => eventually(async () => (await json(`errors ${id}`))[0].failures.at(0));
     const linesOf = (id) => team.logs.filter(({ requestId }) => requestId === id);

@@ -29,7 +29,7 @@ it.skipIf(!hasPromtool)("ships rules that promtool accepts, each with a test and
 describe.skipIf(!hasPostgres)("a scrape", () => {
   it("counts what committed, under bounded labels", async () => {
     const limits = { dailyBudget: 100, dailyTokens: 1_000_000 };
-    const team = await setUpTeam({ project: () => ({ policy: { limits } }) });
+    const team = await setUpTeam({ platform: "slack", project: () => ({ policy: { limits } }) });
     const scrape = async () => (await fetch(`${team.url}/metrics`)).text();
     team.model.script(call("invented_name", {}));
     const card = await team.ask("olga");

@@ -90,7 +90,11 @@ function expectMasked(views) {
 const exactLog = async (team) => (await team.cli(["audit", "--format", "jsonl"])).stdout;
 
 test("a secret that is typed as input is used as typed, and is neither logged nor shown", async () => {
-  const team = await setUpTeam({ env: { DEPLOY_KEY: SECRET }, project: () => declared });
+  const team = await setUpTeam({
+    platform: "slack",
+    env: { DEPLOY_KEY: SECRET },
+    project: () => declared,
+  });
   const typed = await typeSecretEverywhere(team);
 
   const scheduled = await team.cardAfter(() => team.chat.slash("olga", "schedules run rotate"));
@@ -116,7 +120,7 @@ test("a secret that is typed as input is used as typed, and is neither logged no
 });
 
 test("a secret that is on record already is masked everywhere but in the shell's exact export", async () => {
-  const team = await setUpTeam({ env: { DEPLOY_KEY: SECRET } });
+  const team = await setUpTeam({ platform: "slack", env: { DEPLOY_KEY: SECRET } });
   const typed = await typeSecretEverywhere(team);
   await team.reconfigure(declared);
 

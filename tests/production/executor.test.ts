@@ -32,7 +32,7 @@ export default defineAction({
 
 /** One sayso.yaml on two machines, each of which lacks the other's variables and folders. */
 async function setUpSplit(postgres?: { url: string }, project = (_team) => ({})) {
-  const team = await setUpTeam({ database: "postgres", start: false });
+  const team = await setUpTeam({ platform: "slack", database: "postgres", start: false });
   if (postgres) {
     const url = `${postgres.url}/postgres`;
     team.env.DATABASE_URL = url;

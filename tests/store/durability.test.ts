@@ -10,7 +10,7 @@ async function readiness({ url }) {
 }
 
 it("keeps a card that ran settled through a power cut of the embedded database", async () => {
-  const team = await setUpTeam({ database: "embedded", start: false });
+  const team = await setUpTeam({ platform: "slack", database: "embedded", start: false });
   const doomed = await team.spawn({ preload: ["power-cut.mjs"] });
   const card = await team.ask("olga", edit("retries: 3\n", "retries: 3\nadded: true\n"));
   team.model.script("All done.");

@@ -33,7 +33,7 @@ onEachDatabase("the store", (kind) => {
 
 describe("the embedded database", () => {
   it("is held by one process, which serves the shell of others", async () => {
-    const team = await setUpTeam({ database: "embedded", start: false });
+    const team = await setUpTeam({ platform: "slack", database: "embedded", start: false });
     await team.spawn();
     const second = await team.cli(["start"]);
     expect(second).toMatchObject({

@@ -4,8 +4,8 @@ import { Writable } from "node:stream";
 import { expect, onTestFinished, vi } from "vitest";
 import { stringify } from "yaml";
 import { loadSettings } from "../../dist/app/settings.js";
+import { startWith } from "../../dist/app.js";
 import { newSession, reachSayso } from "../../dist/cli/reach.js";
-import { start } from "../../dist/index.js";
 import { eventData } from "../../dist/store/audit.js";
 import { runCli } from "./cli.ts";
 import { emptyDatabase, quickest } from "./database.ts";
@@ -13,6 +13,8 @@ import { startDiscord } from "./discord/stand-in.ts";
 import { runSayso, scratchFolder, spawnSayso, writeInto } from "./executable.ts";
 import { startModel } from "./model.ts";
 import { startSlack } from "./slack/stand-in.ts";
+import { stubChat } from "./stubs/chat.ts";
+import { stubModel } from "./stubs/model.ts";
 
 export const APP_YAML = "name: checkout\ntimeout: 30\nretries: 3\n";
 
@@ -37,15 +39,20 @@ export function eventually(look) {
  * A team with a chat platform, a model and a Sayso. In its project "ops", Ada and Ali are admins,
  * Olga and Omar are operators, Vic is a viewer, and Sam has no role. `project` and `config` give
  * further settings. Every test that uses it ends by checking that no stand-in saw a broken rule.
+ *
+ * The chat and the model are functions, unless a `platform` is named. Then both are stand-ins on
+ * loopback, which Sayso reaches through the real SDKs, as another process must.
  */
 export async function setUpTeam(options = {}) {
-  const { platform = "slack", database: kind = quickest, files = {}, actions = [] } = options;
+  const { platform, database: kind = quickest, files = {}, actions = [] } = options;
+  if (!platform && (options.interfere || options.judge))
+    throw new Error("Stubs have no requests to judge or interfere with. Name a platform.");
   const folder = scratchFolder({ "workspace/app.yaml": APP_YAML });
   for (const [name, content] of Object.entries(files))
     writeInto(folder, `workspace/${name}`, content);
   const [chat, model, database] = await Promise.all([
-    STAND_INS[platform]({ interfere: options.interfere }),
-    startModel({ judge: options.judge }),
+    platform ? STAND_INS[platform]({ interfere: options.interfere }) : stubChat(),
+    platform ? startModel({ judge: options.judge }) : stubModel(),
     emptyDatabase(kind, folder),
   ]);
   const env = { PORT: "0", ...chat.env, ...model.env, ...database.env, ...options.env };
@@ -86,6 +93,8 @@ export async function setUpTeam(options = {}) {
         ...project,
       };
       const projects = { ops, ...config.projects };
+      if (!platform && [config, ...Object.values(projects)].some((one) => one?.model))
+        throw new Error("The model's stub has no settings. Name a platform.");
       writeInto(folder, "sayso.yaml", stringify({ ...config, projects }));
     },
 
@@ -106,7 +115,10 @@ export async function setUpTeam(options = {}) {
         },
       });
       const { now } = team;
-      const sayso = await start({ config: configFile, env, actions, logTo, now, ...overrides });
+      const sayso = await startWith(
+        { config: configFile, env, actions, logTo, now, ...overrides },
+        platform ? {} : { bots: [chat.newBot()], models: model.models },
+      );
       running.add(sayso);
       team.url = sayso.url;
       await chat.connect(sayso.url);
@@ -115,6 +127,7 @@ export async function setUpTeam(options = {}) {
 
     /** Starts the built executable. */
     async spawn({ args = ["start"], ...overrides } = {}) {
+      if (!platform) throw new Error("Another process cannot reach stubs. Name a platform.");
       const child = spawnSayso(args, {
         cwd: folder,
         ...overrides,

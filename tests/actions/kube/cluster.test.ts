@@ -802,7 +802,7 @@ describe.skipIf(!hasKubernetes)("against a real API server", () => {
     ["after", 'set "checkpoint"'],
     ["before", "intent.succeeded"],
   ])("a restart is made once although Sayso is killed %s the commit of %s", async (when, at) => {
-    const { team, shop, run } = await setUpTeamWith();
+    const { team, shop, run } = await setUpTeamWith({ platform: "slack" });
     await shop.deploy("web", { images: ["shop/web:1"] });
     const env = { CRASH_AT: JSON.stringify({ when, at, following: "vote.cast" }) };
     const doomed = await team.spawn({ preload: ["crash-at-commit.mjs"], env });

@@ -13,7 +13,7 @@ const manifest = stringify(secret);
 
 test("a Secret's values reach neither the record nor the model, whichever way they come", async () => {
   const kubernetes = { prod: { kubeconfig: "kubeconfig", namespaces: ["shop"] } };
-  const team = await setUpTeam({ project: () => ({ kubernetes }) });
+  const team = await setUpTeam({ platform: "slack", project: () => ({ kubernetes }) });
   const { chat, model } = team;
   model.respondWith(() => "Noted.");
   const told = (words) => eventually(() => JSON.stringify(model.requests).includes(words));

@@ -134,6 +134,7 @@ describe.skipIf(!hasPostgres)("a change of many rows", () => {
       select n as id, repeat('x', ${length * SCALE}) as body from generate_series(1, ${rows}) n;`;
     const fitting = ["t1", "t2", "t3", "t4", "t5"];
     const { shop, team } = await setUp({
+      platform: "slack",
       start: false,
       schema: [
         tableOf("wide", 1000, 29_000),

@@ -93,7 +93,7 @@ describe.skipIf(!hasLlama)("a real llama-server", () => {
   });
 
   it("takes the tools that are found on demand, and a thread that has found some", async () => {
-    const team = await setUpTeam({ judge: llama.judge });
+    const team = await setUpTeam({ platform: "slack", judge: llama.judge });
     const query = "history, schedule and workflow";
     team.model.script(call("sayso_find_tools", { query }), call("schedule_list", {}), "None.");
     await team.chat.say({ from: "ada", text: "hello" });
@@ -123,7 +123,7 @@ describe.skipIf(!hasLlama)("a real llama-server", () => {
 
   it.each(["chat", "responses"])("takes a thread whatever happens in it, over %s", async (api) => {
     const config = () => ({ model: { api, historyTokens: 1000 } });
-    const team = await setUpTeam({ judge: llama.judge, config });
+    const team = await setUpTeam({ platform: "slack", judge: llama.judge, config });
     const { chat, model } = team;
     model.respondWith(({ tools }) => (tools.length === 0 ? "A summary." : "Fine."));
     const card = await team.ask("olga", { ...RAISE_TIMEOUT, text: "I will raise it." });

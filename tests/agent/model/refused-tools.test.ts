@@ -68,6 +68,7 @@ describe.each(APIS)("a refusal over %s", (api) => {
 
 it("goes on without refused tools, tells the admins once, and does not offer them again", async () => {
   const team = await setUpTeam({
+    platform: "slack",
     project: ({ chat }) => ({ adminChannel: chat.channel("admins") }),
   });
   const said = "Invalid schema for function";
@@ -99,7 +100,7 @@ it("takes a parameter under the name that it was offered by, and checks the whol
     input: { type: "object", properties: { "tags[]": list }, required: ["tags[]"] },
     run: () => "tagged",
   });
-  const team = await setUpTeam({ actions: [tag] });
+  const team = await setUpTeam({ platform: "slack", actions: [tag] });
   team.model.respondWith(({ body, last }) => {
     const { parameters } = body.tools.find((one) => one.function.name === "tag").function;
     return call("tag", { [parameters.required[0]]: [last.role === "tool" ? "é" : "1"] });

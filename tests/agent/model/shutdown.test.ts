@@ -55,7 +55,11 @@ it.each([
 });
 
 it("starts without waiting for the dates, and warns there and in the doctor, of agents' models too", async () => {
-  const team = await setUpTeam({ start: false, config: () => ({ model: "old" }) });
+  const team = await setUpTeam({
+    platform: "slack",
+    start: false,
+    config: () => ({ model: "old" }),
+  });
   writeInto(team.folder, "agents/billing/agent.md", "---\nmodel: older\n---\nAnswer.\n");
   const dates = listOf({ old: "2020-01-01", older: "2019-01-01" });
   let release;

@@ -18,6 +18,7 @@ const resultsIn = ({ messages }) =>
 it("runs SDK agents that are dropped into a running bot with no node_modules", async () => {
   vi.stubEnv("LEAKY_TOKEN", "hunter2-hunter2");
   const team = await setUpTeam({
+    platform: "slack",
     start: false,
     env: { LEAKY_TOKEN: "hunter2-hunter2" },
     config: () => ({ model: { maxTokens: 500 } }),

@@ -105,7 +105,7 @@ describe.skipIf(!hasAlertmanager)("with a real Alertmanager", () => {
   );
 
   it("a storm of 500 groups loses none, and starts ten investigations", async () => {
-    const team = await setUpAlerts();
+    const team = await setUpAlerts({ platform: "slack" });
     const { chat, model } = team;
     // No group changes, and looking at each five times a second would keep a core busy.
     const alertmanager = await alertmanagerFor(team, { group_interval: "10s" });
@@ -288,7 +288,10 @@ it("keeps one thread through late and shortened notifications, and starts no fix
 });
 
 it("keeps alerts through a pause, and through a model that fails", async () => {
-  const team = await setUpAlerts({ database: isExhaustive ? "embedded" : quickest });
+  const team = await setUpAlerts({
+    platform: "slack",
+    database: isExhaustive ? "embedded" : quickest,
+  });
   const { chat, model } = team;
   await team.answer("ada", "pause");
   expect(await team.send(notification("firing", pod("a")))).toMatchObject({ status: 202 });
@@ -313,7 +316,7 @@ it("keeps alerts through a pause, and through a model that fails", async () => {
 });
 
 it("asks a model that is down again, tells the admins of a closed channel, and can be purged", async () => {
-  const team = await setUpAlerts();
+  const team = await setUpAlerts({ platform: "slack" });
   team.model.script({ status: 503, headers: { "retry-after": "60" } }, FIX);
   await team.cardAfter(() => team.send(notification("firing", pod("a"))));
 

@@ -225,7 +225,7 @@ describe.skipIf(!hasPostgres)("a schedule", () => {
   it("ends as its card did, even if the model is away to hear of it", async () => {
     const { team, settlesAs } = await teamWithSchedule(
       { ...WEEKDAYS, prompt: "Set it." },
-      flagActions(),
+      { platform: "slack", ...flagActions() },
     );
     team.model.script(call("flags_set", { flag: "beta" }));
     team.model.respondWith(() => ({ status: 503, headers: { "retry-after-ms": "1" } }));
@@ -284,7 +284,7 @@ describe.skipIf(!hasPostgres)("a schedule", () => {
     });
     const { team, settlesAs } = await teamWithSchedule(
       { ...WEEKDAYS, prompt: "Set the flag." },
-      { actions, project },
+      { platform: "slack", actions, project },
     );
     team.model.script(call("flags_set", { flag: "beta" }));
     const away = { status: 503, headers: { "retry-after-ms": "1" } };

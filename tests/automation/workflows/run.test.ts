@@ -231,7 +231,7 @@ steps:
   });
 
   it("takes neither reasoning nor a written call for a prompt's answer", async () => {
-    const team = await setUpTeam({ project: withRules() });
+    const team = await setUpTeam({ platform: "slack", project: withRules() });
     await save(
       team,
       "ask",

@@ -4,7 +4,7 @@ import { eventually, setUpTeam } from "../../support/team.ts";
 const rules = [{ id: "two", effect: "approve", approvers: { count: 2 } }];
 
 test("deactivation in Slack voids a person's votes and cancels their proposals", async () => {
-  const team = await setUpTeam({ project: () => ({ policy: { rules } }) });
+  const team = await setUpTeam({ platform: "slack", project: () => ({ policy: { rules } }) });
   const card = await team.ask("olga");
   await team.chat.click("ada", card, "Approve");
   await team.chat.deactivate("ada");
@@ -39,7 +39,7 @@ test("a new guest's waiting change cannot run on their role from everyone", asyn
 });
 
 test("a member who never wrote, deactivated while Sayso was down, is suspended", async () => {
-  const team = await setUpTeam({ start: false });
+  const team = await setUpTeam({ platform: "slack", start: false });
   team.chat.changeQuietly("omar", { deleted: true });
   await team.start();
   const isSuspension = ({ type }) => type === "person.suspended";

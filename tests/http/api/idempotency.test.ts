@@ -42,7 +42,7 @@ describe.skipIf(!hasPostgres)("an Idempotency-Key", () => {
   });
 
   it.each(["before", "after"])("leaves one intent when killed %s its commit", async (when) => {
-    const team = await setUpTeam({ project, start: false });
+    const team = await setUpTeam({ platform: "slack", project, start: false });
     const [{ token }] = await team.shell(["tokens", "create", "ci", "--role", "operator"]);
     const api = clientWith(team, token);
     const env = { CRASH_AT: JSON.stringify({ when, at: "add intent" }) };

@@ -12,8 +12,8 @@ export interface Answer {
   cutOff?: true | "filter";
 }
 
-const INPUT_TOKENS = 100;
-const OUTPUT_TOKENS = 20;
+export const INPUT_TOKENS = 100;
+export const OUTPUT_TOKENS = 20;
 
 /** The answer as the request's API would put it. */
 export function bodyFor(seen: Seen, answer: Answer): object {
@@ -24,7 +24,7 @@ function textOf({ text, chunks }: Answer): string | undefined {
   return chunks?.filter((chunk) => typeof chunk === "string").join("") ?? text;
 }
 
-function callsOf({ calls = [] }: Answer) {
+export function callsOf({ calls = [] }: Answer) {
   return calls.map(({ name, input = {}, rawArguments, id = `call_${newId()}` }) => ({
     id: id ?? undefined,
     name,

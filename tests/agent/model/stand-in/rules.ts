@@ -18,7 +18,7 @@ export function violationsIn(api: ModelApi, body: RequestBody): string[] {
   ];
 }
 
-function* pairingFaults(messages: Message[]): Generator<string> {
+export function* pairingFaults(messages: Message[]): Generator<string> {
   const used = new Set<string | undefined>();
   const open = new Set<string | undefined>();
   for (const { role, calls, callId } of messages) {
