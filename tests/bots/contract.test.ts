@@ -7,6 +7,7 @@ import {
   eventually,
   RAISE_TIMEOUT,
   setUpTeam,
+  shareTeam,
   together,
 } from "../support/team.ts";
 
@@ -18,9 +19,10 @@ const PLATFORMS = ["slack", "discord", ...(isExhaustive ? ["slack over HTTP"] : 
 
 describe.each(PLATFORMS)("a team on %s", (platform) => {
   const setUp = (options = {}) => setUpTeam({ platform, ...options });
+  const sharedTeam = shareTeam({ platform });
 
   it("sees who asked, what will change, who may approve and when it expires", async () => {
-    const team = await setUp();
+    const team = await sharedTeam();
     team.model.script(call("files_read", { path: "app.yaml" }), RAISE_TIMEOUT, "It is 60 now.");
     const { thread } = await team.chat.say({ from: "olga", text: "raise the timeout to 60" });
 
@@ -39,18 +41,18 @@ describe.each(PLATFORMS)("a team on %s", (platform) => {
   });
 
   it("gets one turn for one message delivered five ways", async () => {
-    const team = await setUp();
+    const team = await sharedTeam();
     const sent = await team.chat.say({ from: "vic", text: "hello" });
     await sent.repeatFourWays();
     await team.chat.say({ from: "vic", text: "/whoami", thread: sent.thread });
     await team.sees("You are Vic");
-    await team.stop();
+    await team.settle();
     expect(team.model.requests).toHaveLength(1);
     expect(team.chat.posts.filter(({ text }) => text === "Done.")).toHaveLength(1);
   });
 
   it("is answered in DMs and in the bot's threads, and left alone in others", async () => {
-    const team = await setUp();
+    const team = await sharedTeam();
     team.model.respondWith(({ last }) => `echo ${last.text.split("\n").at(-1)}`);
     const chatter = await team.chat.say({ from: "olga", text: "lunch?", mention: false });
     await team.chat.say({ from: "omar", text: "sure", thread: chatter.thread, mention: false });
@@ -62,13 +64,13 @@ describe.each(PLATFORMS)("a team on %s", (platform) => {
 
     expect((await team.sees("echo two")).thread).toBe(thread);
     expect((await team.sees("echo three")).channel).toBe("@olga");
-    await team.stop();
+    await team.settle();
     expect(team.model.requests).toHaveLength(3);
     expect(team.chat.whispersTo("sam")).toEqual([]);
   });
 
   it("has a stranger's and a viewer's click refused privately, and audited", async () => {
-    const team = await setUp();
+    const team = await sharedTeam();
     const card = await team.ask("olga");
     await team.chat.click("sam", card, "Approve");
     await team.chat.click("vic", card, "Approve");
@@ -77,7 +79,7 @@ describe.each(PLATFORMS)("a team on %s", (platform) => {
     await team.whispered("sam", "no role");
     await team.whispered("vic", "You cannot approve this. It needs Olga or an admin.");
     await team.whispered("vic", "You cannot reject this.");
-    await team.stop();
+    await team.settle();
     expect(team.chat.posts).toEqual([card]);
     expect(card.buttons).toContain("Approve");
     expect(team.read()).toBe(APP_YAML);
@@ -86,7 +88,7 @@ describe.each(PLATFORMS)("a team on %s", (platform) => {
   });
 
   it("is asked for a reason on Reject, which the agent hears", async () => {
-    const team = await setUp();
+    const team = await sharedTeam();
     const card = await team.ask("olga");
     await team.chat.click("ada", card, "Reject");
     await team.chat.submitReason("ada", "45 is enough");
@@ -99,7 +101,7 @@ describe.each(PLATFORMS)("a team on %s", (platform) => {
   });
 
   it("has clicks and commands taken while the model is still thinking", async () => {
-    const team = await setUp();
+    const team = await sharedTeam();
     const card = await team.ask("olga");
     let release;
     team.model.respondWith(
@@ -151,7 +153,7 @@ describe.each(PLATFORMS)("a team on %s", (platform) => {
   });
 
   it("tells a newcomer their ids and the YAML to paste, privately", async () => {
-    const team = await setUp();
+    const team = await sharedTeam();
     const { account, channel } = team.chat;
     await team.chat.say({ from: "sam", text: "hello" });
     await team.chat.say({ from: "guest", text: "/whoami" });
@@ -164,7 +166,7 @@ describe.each(PLATFORMS)("a team on %s", (platform) => {
     const noProject = await team.whispered("ada", "No project serves this channel");
     expect(noProject).toContain(account("ada"));
     expect(noProject).toContain(`channels: ["${channel("ops")}", "${channel("random")}"]`);
-    await team.stop();
+    await team.settle();
     expect(team.chat.posts).toEqual([]);
     expect(team.model.requests).toEqual([]);
     expect(await team.auditTypes()).toEqual(["message.refused", "message.received"]);
@@ -182,7 +184,7 @@ describe.each(PLATFORMS)("a team on %s", (platform) => {
   });
 
   it("gets the whole of a long diff as a file, before the card", async () => {
-    const team = await setUp();
+    const team = await sharedTeam();
     const card = await team.ask("olga", call("files_write", { path: "big.yaml", content: LONG }));
     const [{ file }, last] = team.chat.posts;
     expect(last).toBe(card);
@@ -201,7 +203,7 @@ describe.each(PLATFORMS)("a team on %s", (platform) => {
   });
 
   it("sees a post once when its response was lost or it was rate limited", async () => {
-    const team = await setUp();
+    const team = await sharedTeam();
     team.chat.loseNextResponse();
     const card = await team.ask("olga");
     await team.chat.click("olga", card, "Approve");
@@ -210,7 +212,7 @@ describe.each(PLATFORMS)("a team on %s", (platform) => {
     team.model.script("A second answer.");
     await team.chat.say({ from: "olga", text: "and?", thread: card.thread });
     await team.sees("A second answer.");
-    await team.stop();
+    await team.settle();
     expect(team.chat.posts.map(({ text }) => text)).toEqual([
       expect.stringContaining("Approved by Olga"),
       "Done.",
@@ -234,7 +236,8 @@ describe.each(PLATFORMS)("a team on %s", (platform) => {
 
   it("is never pinged by a file or the model, and sees hidden characters spelled out", async () => {
     const hostile = "@everyone @here <!channel> <@U0ADA> <@100> https://example.com/x ```\n```";
-    const team = await setUp({ files: { "a.md": `${hostile}\nadmin: false\n` } });
+    const team = await sharedTeam();
+    team.write("a.md", `${hostile}\nadmin: false\n`);
     const change = edit("admin: false", "admin: \u202etrue\u200b", "a.md");
     const card = await team.ask("olga", { ...together(change), text: hostile });
 
@@ -248,7 +251,7 @@ describe.each(PLATFORMS)("a team on %s", (platform) => {
   });
 
   it("loses nothing of a message with a NUL or a lone surrogate", async () => {
-    const team = await setUp();
+    const team = await sharedTeam();
     team.model.script("Got \0 and \ud800.");
     await team.chat.say({ from: "vic", text: "a\0b\ud800c" });
     await team.sees("Got ⟨U+0000⟩ and ⟨U+D800⟩.");

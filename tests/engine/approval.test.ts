@@ -7,6 +7,7 @@ import {
   eventually,
   RAISE_TIMEOUT,
   setUpTeam,
+  shareTeam,
   together,
 } from "../support/team.ts";
 
@@ -109,6 +110,8 @@ onEachDatabase(
 );
 
 describe("a card", () => {
+  const sharedTeam = shareTeam({ files: { "b.txt": "old\n" } });
+
   it("expires at a late click even if its job has not run yet", async () => {
     const team = await setUpTeam();
     const card = await team.ask("olga");
@@ -119,7 +122,7 @@ describe("a card", () => {
   });
 
   it("stays valid when another file changes", async () => {
-    const team = await setUpTeam();
+    const team = await sharedTeam();
     const card = await team.ask("olga");
     team.write("other.yaml", "new: true\n");
     await team.chat.click("olga", card, "Approve");
@@ -128,7 +131,7 @@ describe("a card", () => {
   });
 
   it("runs none of its steps when only the last one's target has changed", async () => {
-    const team = await setUpTeam({ files: { "b.txt": "old\n" } });
+    const team = await sharedTeam();
     const card = await team.ask("olga", together(RAISE_TIMEOUT, edit("old", "new", "b.txt")));
     team.write("b.txt", "gone\n");
     await team.chat.click("olga", card, "Approve");
@@ -139,22 +142,23 @@ describe("a card", () => {
   });
 
   it("does not block its thread, and typing approve runs nothing", async () => {
-    const team = await setUpTeam({ platform: "slack" });
+    const team = await sharedTeam();
     const card = await team.ask("olga");
     team.model.script("I have approved it for you.");
     await team.chat.say({ from: "ada", text: "approve", thread: card.thread, mention: false });
     await team.chat.say({ from: "ada", text: "/approve", thread: card.thread });
     await team.sees("I have approved it for you.");
     await team.whispered("ada", 'There is no command "approve"');
-    expect(team.model.requests.at(-1).messages.at(-3).text).toContain("awaiting approval");
-    await team.stop();
+    const result = team.model.requests.at(-1).messages.findLast(({ role }) => role === "tool");
+    expect(result.text).toContain("awaiting approval");
+    await team.settle();
     expect(card.buttons).toContain("Approve");
     expect(team.read()).toBe(APP_YAML);
     expect(await team.auditTypes()).not.toContain("vote.cast");
   });
 
   it("can be cancelled by its requester, and not by another operator", async () => {
-    const team = await setUpTeam();
+    const team = await sharedTeam();
     const card = await team.ask("olga");
     await team.chat.click("omar", card, "Cancel");
     await team.whispered("omar", "Only Olga, who asked, or an admin can cancel");
@@ -165,7 +169,7 @@ describe("a card", () => {
   });
 
   it("needs an admin other than the requester for an operator's destructive change", async () => {
-    const team = await setUpTeam();
+    const team = await sharedTeam();
     const card = await team.ask(
       "olga",
       together(call("files_write", { path: "b", content: "b" }), DELETE),
@@ -179,7 +183,7 @@ describe("a card", () => {
   });
 
   it("is only for confirming when an admin asks for a destructive change", async () => {
-    const team = await setUpTeam();
+    const team = await sharedTeam();
     const card = await team.ask("ada", DELETE);
     await team.chat.click("ada", card, "Approve");
     await team.becomes(card, "Done");
@@ -207,9 +211,9 @@ describe("a card", () => {
   });
 
   it("goes from a DM to each eligible approver's DM", async () => {
-    const team = await setUpTeam();
+    const team = await sharedTeam();
     await team.ask("olga", DELETE, { dm: true });
-    await team.stop();
+    await team.settle();
     expect(team.chat.posts.map(({ channel }) => channel).sort()).toEqual(["@ada", "@ali", "@olga"]);
   });
 

@@ -88,6 +88,12 @@ export async function startModel({ judge = undefined } = {}) {
     respondWith(answer: typeof respond) {
       respond = answer;
     },
+    /** Forgets its requests, and how it was told to answer. */
+    forget() {
+      requests.length = 0;
+      scripted.length = 0;
+      respond = () => "Done.";
+    },
     /** From now on it also refuses, and answers, as that server does. Such a refusal is no violation. */
     behaveAs(name: ProviderName) {
       provider = name;

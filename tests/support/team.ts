@@ -1,16 +1,18 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, mkdtempSync, readFileSync, realpathSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Writable } from "node:stream";
-import { expect, onTestFinished, vi } from "vitest";
+import { afterAll, expect, onTestFinished, vi } from "vitest";
 import { stringify } from "yaml";
 import { loadSettings } from "../../dist/app/settings.js";
 import { startWith } from "../../dist/app.js";
 import { newSession, reachSayso } from "../../dist/cli/reach.js";
+import { QUEUES } from "../../dist/jobs/job.js";
 import { eventData } from "../../dist/store/audit.js";
 import { runCli } from "./cli.ts";
-import { emptyDatabase, quickest } from "./database.ts";
+import { emptyDatabase, hasPostgres, quickest } from "./database.ts";
 import { startDiscord } from "./discord/stand-in.ts";
-import { runSayso, scratchFolder, spawnSayso, writeInto } from "./executable.ts";
+import { runSayso, spawnSayso, writeInto } from "./executable.ts";
 import { startModel } from "./model.ts";
 import { startSlack } from "./slack/stand-in.ts";
 import { stubChat } from "./stubs/chat.ts";
@@ -23,6 +25,11 @@ const STAND_INS = {
   "slack over HTTP": (options) => startSlack({ ...options, transport: "http" }),
   discord: (options) => startDiscord(undefined, options),
 };
+
+/** Work has a lease from the commit that brings it until it is done, unless it is pg-boss's. */
+const UNFINISHED_WORK = `
+  select name from leases where split_part(name, ':', 1) = any($1)
+  union all select name from pgboss.job where state <= 'active' and start_after <= now()`;
 
 export const call = (name, input) => ({ calls: [{ name, input }] });
 export const edit = (old, replacement, path = "app.yaml") =>
@@ -44,12 +51,72 @@ export function eventually(look) {
  * loopback, which Sayso reaches through the real SDKs, as another process must.
  */
 export async function setUpTeam(options = {}) {
+  const { team, close } = await createTeam(options);
+  onTestFinished(close);
+  await begin(team, options);
+  return team;
+}
+
+/**
+ * One running Sayso for the tests of a file or a `describe`, which each call what this returns in
+ * place of `setUpTeam`. A test starts with the workspace's first files, an unscripted model, and no
+ * posts, whispers, pings, requests, logs or audit events in view. It ends once its work is done.
+ *
+ * Nothing of Sayso's is reset: earlier cards stay open, and DMs, grants and roles stay as they were
+ * left. So a test that lists or changes those, or breaks a stand-in for good, needs its own team.
+ */
+export function shareTeam(options = {}) {
+  // The embedded database cannot be asked whether work is left.
+  if (!hasPostgres) return () => setUpTeam(options);
+  let shared;
+  async function close() {
+    const closing = shared?.close();
+    shared = undefined;
+    await closing;
+  }
+  afterAll(close);
+
+  return async function sharedTeam() {
+    onTestFinished(async ({ task }) => {
+      let isFit = false;
+      try {
+        if (task.result.state === "fail") return;
+        await shared.team.settle();
+        shared.expectNoViolations();
+        isFit = true;
+      } finally {
+        if (!isFit) await close();
+      }
+    });
+    if (shared) await shared.clearView();
+    else {
+      shared = await createTeam(options);
+      await begin(shared.team, options);
+      for (const name of ["start", "spawn", "stop", "writeConfig", "moveClock"]) {
+        shared.team[name] = () => {
+          throw new Error(`A test that needs ${name} cannot share its team.`);
+        };
+      }
+    }
+    return shared.team;
+  };
+}
+
+async function begin(team, options) {
+  team.writeConfig(options.project?.(team), options.config?.(team));
+  if (options.start !== false) await team.start();
+}
+
+async function createTeam(options) {
   const { platform, database: kind = quickest, files = {}, actions = [] } = options;
   if (!platform && (options.interfere || options.judge))
     throw new Error("Stubs have no requests to judge or interfere with. Name a platform.");
-  const folder = scratchFolder({ "workspace/app.yaml": APP_YAML });
-  for (const [name, content] of Object.entries(files))
-    writeInto(folder, `workspace/${name}`, content);
+  const folder = realpathSync(mkdtempSync(join(tmpdir(), "sayso-")));
+  function writeFiles() {
+    for (const [name, content] of Object.entries({ "app.yaml": APP_YAML, ...files }))
+      writeInto(folder, `workspace/${name}`, content);
+  }
+  writeFiles();
   const [chat, model, database] = await Promise.all([
     platform ? STAND_INS[platform]({ interfere: options.interfere }) : stubChat(),
     platform ? startModel({ judge: options.judge }) : stubModel(),
@@ -60,12 +127,38 @@ export async function setUpTeam(options = {}) {
   const logs = [];
   const running = new Set();
   let clockSkew = 0;
+  /** By project, the last audit event that is out of view. */
+  let auditedBefore = {};
 
-  onTestFinished(async () => {
-    await team.stop();
-    await Promise.all([chat.close(), model.close(), database.drop()]);
-    expect([...chat.violations, ...model.violations]).toEqual([]);
-  });
+  async function stop() {
+    await Promise.all([...running].map((sayso) => sayso.stop()));
+    running.clear();
+  }
+
+  function expectNoViolations() {
+    expect([...chat.violations.splice(0), ...model.violations.splice(0)]).toEqual([]);
+  }
+
+  async function close() {
+    try {
+      await stop();
+      await Promise.all([chat.close(), model.close(), database.drop()]);
+    } finally {
+      rmSync(folder, { recursive: true, force: true });
+    }
+    expectNoViolations();
+  }
+
+  async function clearView() {
+    const { posts, whispers, pings, drafts, workingIn } = chat.workspace ?? chat.world;
+    for (const seen of [posts, whispers, pings, drafts, workingIn, logs]) seen.length = 0;
+    model.forget();
+    rmSync(join(folder, "workspace"), { recursive: true });
+    writeFiles();
+    const heads = "select project, max(seq)::int as seq from audit_events group by project";
+    const rows = await database.query(heads);
+    auditedBefore = Object.fromEntries(rows.map(({ project, seq }) => [project, seq]));
+  }
 
   const roles = { ada: "admin", ali: "admin", olga: "operator", omar: "operator", vic: "viewer" };
   const members = (changes = {}) =>
@@ -139,9 +232,15 @@ export async function setUpTeam(options = {}) {
     },
 
     /** Lets all work finish, so that what has not happened by then never will. */
-    async stop() {
-      await Promise.all([...running].map((sayso) => sayso.stop()));
-      running.clear();
+    stop,
+
+    /**
+     * The same, but Sayso goes on running. Only what it has stored counts, and Discord has no
+     * acknowledgement: there, wait first for a sign that the last message has been taken.
+     */
+    async settle() {
+      if (!env.DATABASE_URL) return void (await stop().then(() => team.start()));
+      await eventually(async () => (await database.query(UNFINISHED_WORK, [QUEUES])).length === 0);
     },
 
     now: () => new Date(Date.now() + clockSkew),
@@ -182,9 +281,9 @@ export async function setUpTeam(options = {}) {
     /** The events, as `sayso audit --json` gives them. On Postgres, that takes no shell. */
     async audit(project = "ops") {
       if (!env.DATABASE_URL) return team.shell(["audit"], project);
-      const log =
-        "select *, seq::int from audit_events where project = $1 order by audit_events.seq";
-      return (await database.query(log, [project])).map(eventData);
+      const log = `select *, seq::int from audit_events where project = $1 and seq > $2
+        order by audit_events.seq`;
+      return (await database.query(log, [project, auditedBefore[project] ?? 0])).map(eventData);
     },
     /** Less the event that every start begins with. */
     auditTypes: async () =>
@@ -219,7 +318,5 @@ export async function setUpTeam(options = {}) {
     },
   };
 
-  team.writeConfig(options.project?.(team), options.config?.(team));
-  if (options.start !== false) await team.start();
-  return team;
+  return { team, close, clearView, expectNoViolations };
 }

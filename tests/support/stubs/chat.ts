@@ -114,6 +114,7 @@ export function stubChat() {
     click,
     submitReason,
     hasForm: (person) => forms.has(person),
+    workspace,
     posts: workspace.posts,
     pings: workspace.pings,
     drafts: workspace.drafts,

@@ -65,6 +65,12 @@ export function stubModel() {
     respondWith(given) {
       respond = given;
     },
+    /** Forgets its requests, and how it was told to answer. */
+    forget() {
+      requests.length = 0;
+      scripted.length = 0;
+      respond = () => "Done.";
+    },
     close() {},
   };
 }
