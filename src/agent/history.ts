@@ -1,6 +1,6 @@
 import { sql } from "kysely";
 import type { Feedback } from "../chat/feedback.ts";
-import { safeJsonText } from "../domain/json.ts";
+import { safeJsonText, storableJson } from "../domain/json.ts";
 import type { Log } from "../domain/log.ts";
 import { sum } from "../domain/numbers.ts";
 import { escapeUnstorable, prefixOf, shorten } from "../domain/text.ts";
@@ -66,10 +66,7 @@ export function lastMessageOf({ summary, entries }: Pick<Transcript, "summary" |
 
 /** The entry without any NUL or lone surrogate, which a model server would refuse ever after. */
 export function sendable<Entry extends TranscriptEntry>(entry: Entry): Entry {
-  const escaped = JSON.stringify(entry, (_key, value) =>
-    typeof value === "string" ? escapeUnstorable(value) : value,
-  );
-  return JSON.parse(escaped);
+  return JSON.parse(storableJson(JSON.stringify(entry)));
 }
 
 /** However short they are, so that the work of a turn stays bounded. */

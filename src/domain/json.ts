@@ -38,7 +38,11 @@ export function mapStrings(value: Json, rewrite: (text: string) => string): Json
 
 /** JSON text that `jsonb` and model servers accept: it holds no NUL and no lone surrogate. */
 export function safeJsonText(value: unknown): string {
-  const text = JSON.stringify(value, spellOut) ?? "null";
+  return storableJson(JSON.stringify(value, spellOut) ?? "null");
+}
+
+/** The same, from what `JSON.stringify` has written. */
+export function storableJson(text: string): string {
   // JSON escapes both, and megabytes pass through here that hold neither.
   if (!/\\u(0000|d[89a-f])/.test(text)) return text;
   return JSON.stringify(mapStrings(JSON.parse(text), escapeUnstorable));

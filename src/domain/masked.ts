@@ -14,6 +14,8 @@ const OWN = new Set(
   ),
 );
 
+const isText = (value: Json) => typeof value === "string";
+
 /** An audit event's payload, or an answer for a program. */
 export function maskRecord(value: Json, mask: Mask): Json {
   if (typeof value === "string") return mask(value);
@@ -21,7 +23,7 @@ export function maskRecord(value: Json, mask: Mask): Json {
   if (!isJsonObject(value)) return value;
   return mapEntries(value, (key, item) => {
     if (GIVEN.has(key)) return [key, maskGiven(item, mask)];
-    const isOwn = OWN.has(key) && [item].flat().every((one) => typeof one === "string");
+    const isOwn = OWN.has(key) && (Array.isArray(item) ? item.every(isText) : isText(item));
     return [key, isOwn ? item : maskRecord(item, mask)];
   });
 }

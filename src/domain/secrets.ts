@@ -59,6 +59,7 @@ export function createSummaryMask(given: Secret[]): Mask {
   }
 
   const maskCut: Mask = (text) => {
+    if (!text.includes("…")) return text;
     const pieces = text.split("…");
     return pieces.map((piece, at) => (at < pieces.length - 1 ? maskEnd(piece) : piece)).join("…");
   };

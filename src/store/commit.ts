@@ -1,12 +1,11 @@
 import { CompiledQuery, sql } from "kysely";
 import { codeOf } from "../domain/errors.ts";
-import { sha256 } from "../domain/json.ts";
+import { sha256, storableJson } from "../domain/json.ts";
 import type { Mask } from "../domain/secrets.ts";
 import { lockName } from "./advisory.ts";
 import { maskOf } from "./masking.ts";
 import { type Document, OPERATIONS, type Operation } from "./operations.ts";
 import type { Db } from "./schema.ts";
-import { storable } from "./storable-text.ts";
 import type { Answer, Guard, StoreWrite } from "./writes.ts";
 
 /** A guard of a commit no longer holds. Nothing was written, so load and decide again. */
@@ -39,14 +38,23 @@ const isGuard = (kind: string) => kind.startsWith("if ");
 
 const FAIL_UNLESS_FOUND = `
   if not found then
-    answer := json_build_object('kind', 'failed', 'guard', w->>'kind', 'holder', holder);
+    answer := json_build_object('kind', 'failed', 'guard', write_kind, 'holder', holder);
     return next;
     continue each_commit;
   end if;`;
 
-const CASES = Object.entries(OPERATIONS).map(
-  ([kind, { sql }]) => `when '${kind}' then ${sql}${isGuard(kind) ? FAIL_UNLESS_FOUND : ""}`,
-);
+const CASES = Object.entries(OPERATIONS)
+  .map(([kind, { sql }]) => ({ kind, sql: isGuard(kind) ? sql + FAIL_UNLESS_FOUND : sql }))
+  .sort((a, b) => (a.kind < b.kind ? -1 : 1));
+
+/** A binary search, since each transaction compiles anew every condition that it meets. */
+function chooseFrom(cases: typeof CASES): string {
+  const half = cases.length >> 1;
+  if (half === 0) return cases[0]?.sql ?? "";
+  return `if write_kind < '${cases[half]?.kind}' then ${chooseFrom(cases.slice(0, half))}
+    else ${chooseFrom(cases.slice(half))}
+    end if;`;
+}
 
 // Each write is a line: its fields as JSON, and then its documents, each after a tab. A form feed ends a
 // commit, which may have no lines. JSON holds none of the three. Plans are made once for each
@@ -58,6 +66,7 @@ declare
   line text;
   documents text[];
   w jsonb;
+  write_kind text collate "C";
   holder text;
   is_new boolean;
   first_post outbox;
@@ -72,9 +81,8 @@ begin
       continue when line = '';
       documents := string_to_array(line, E'\\t');
       w := documents[1]::jsonb;
-      case w->>'kind'
-      ${CASES.join("\n")}
-      end case;
+      write_kind := w->>'kind';
+      ${chooseFrom(CASES)}
     end loop;
   end loop;
 end
@@ -120,20 +128,17 @@ const stageOf = ({ kind }: StoreWrite) => STAGES[kind] ?? 0;
 export function encodeWrite(write: StoreWrite, mask: Mask): Buffer {
   const { fields }: Operation<never> = OPERATIONS[write.kind];
   // The table has each kind's own operation.
-  const given = fields(write as never, mask);
-  const row: Record<string, unknown> = {};
-  const documents: Buffer[] = [];
-  for (const [name, value] of Object.entries(given)) {
+  const row = fields(write as never, mask);
+  const documents: string[] = [];
+  for (const name in row) {
+    const value = row[name];
     // SQL counts from one, and the fields themselves come first.
-    if (isDocument(value)) row[name] = 1 + documents.push(Buffer.from(value.json));
-    else row[name] = storable(value);
+    if (isDocument(value)) row[name] = 1 + documents.push(value.json);
   }
   row.kind = write.kind;
-  return Buffer.concat([
-    Buffer.from(JSON.stringify(row)),
-    ...documents.flatMap((one) => [TAB, one]),
-    END_OF_WRITE,
-  ]);
+  const line: Buffer[] = [Buffer.from(storableJson(JSON.stringify(row)))];
+  for (const json of documents) line.push(TAB, Buffer.from(json));
+  return Buffer.concat([...line, END_OF_WRITE]);
 }
 
 const isDocument = (value: unknown): value is Document =>

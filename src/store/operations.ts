@@ -1,5 +1,5 @@
 import { newId } from "../domain/ids.ts";
-import { safeJsonText, toJson } from "../domain/json.ts";
+import { safeJsonText, storableJson, toJson } from "../domain/json.ts";
 import { currentLogContext, currentRequestId, requestIdOrNew } from "../domain/log.ts";
 import { maskNotice, maskRecord } from "../domain/masked.ts";
 import { placeKey } from "../domain/message.ts";
@@ -22,6 +22,7 @@ type Fields = Record<
 
 /** One kind of write. `commit.ts` makes a PL/pgSQL function of them all. */
 export interface Operation<Write> {
+  /** Gives a new object. */
   fields(write: Write, mask: Mask): Fields;
   /** Statements that read the fields from `w`. A guard holds if its last one finds a row. */
   sql: string;
@@ -135,7 +136,7 @@ export const OPERATIONS: Operations = {
   audit: {
     fields: ({ project, type, actor, intent, proposal, payload }, mask) => ({
       ...{ project, type, actor, intent, proposal, requestId: currentRequestId() },
-      payload: { json: safeJsonText(maskRecord(toJson(payload), mask)) },
+      payload: { json: storableJson(JSON.stringify(maskRecord(toJson(payload), mask))) },
     }),
     sql: `insert into audit_pending (project, type, actor, intent, proposal, request_id, payload)
       values (

@@ -2,7 +2,7 @@ import { type Dialect, PostgresQueryCompiler } from "kysely";
 import { escapeUnstorable } from "../domain/text.ts";
 
 /** The value as a column gives it back. */
-export function storable<T>(value: T): T {
+function storable<T>(value: T): T {
   // Text stays text, and a list a list.
   if (Array.isArray(value)) return value.map(storable) as T;
   return typeof value === "string" ? (escapeUnstorable(value) as T) : value;
