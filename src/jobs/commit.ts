@@ -41,6 +41,8 @@ const ROLLED_BACK = /^((22|23|42|54|55|P0|SY)...|40001|40P01)$/;
 /** What a process does with work that it can start itself. */
 interface Starter {
   handles(queue: Queue): boolean;
+  /** The lease of this name, if this process has done all its work and not yet let go of it. */
+  idleLease(name: string): { fence: number; calls: number } | undefined;
   /** The job's lease has been called, in a commit that was sent at this `performance.now()`. */
   start(job: Job, called: Answer & { kind: "called" }, sentAt: number): void;
 }
@@ -128,6 +130,19 @@ export function createCommits(store: Store, boss: PgBoss, starter: Starter) {
     isSending = false;
   }
 
+  /** Sorted, so that two commits cannot deadlock. */
+  function callsOf(jobs: Map<string, Job>, { claims }: { claims: boolean }): StoreWrite[] {
+    const writes: StoreWrite[] = [];
+    for (const [name, { queue, key }] of [...jobs].sort(([a], [b]) => (a < b ? -1 : 1))) {
+      const isClaiming = claims && queue.startsWith("deliver-");
+      // Only the commit that makes a lease may claim a post for it.
+      const idle = isClaiming && starter.idleLease(name);
+      if (idle) writes.push({ kind: "release lease", ...idle });
+      writes.push({ kind: "call lease", name, claims: isClaiming ? key : undefined });
+    }
+    return writes;
+  }
+
   function startCalled(jobs: Map<string, Job>, answers: Answer[], sentAt: number): void {
     for (const called of answers.filter((answer) => answer.kind === "called")) {
       const job = jobs.get(called.name);
@@ -203,16 +218,6 @@ function byLease(jobs: Job[]): Map<string, Job> {
   const byName = new Map<string, Job>();
   for (const job of jobs) if (!byName.has(nameOf(job))) byName.set(nameOf(job), job);
   return byName;
-}
-
-/** Sorted, so that two commits cannot deadlock. */
-function callsOf(jobs: Map<string, Job>, { claims }: { claims: boolean }): StoreWrite[] {
-  return [...jobs]
-    .sort(([a], [b]) => (a < b ? -1 : 1))
-    .map(([name, { queue, key }]) => {
-      const isDelivery = queue.startsWith("deliver-");
-      return { kind: "call lease", name, claims: claims && isDelivery ? key : undefined };
-    });
 }
 
 function unblockedIn(answers: Answer[]): Write[] {

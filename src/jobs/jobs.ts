@@ -75,6 +75,7 @@ export async function startJobs(store: Store, log: Log, { willPoll = true } = {}
 
   const { commit, transact } = createCommits(store, boss, {
     handles: (queue) => handlers[queue] !== undefined,
+    idleLease: worker.idleLease,
     start(job, row, sentAt) {
       if (row.calls === 0) worker.start(job, row, sentAt);
       else worker.wake(row);

@@ -3,7 +3,7 @@ import { type Log, noteForLog, withNewRequestId } from "../domain/log.ts";
 import { serially } from "../domain/serially.ts";
 import type { Store } from "../store/store.ts";
 import type { JobData } from "./boss.ts";
-import type { Job, Queue } from "./job.ts";
+import { type Job, nameOf, type Queue } from "./job.ts";
 import {
   type Crashes,
   createLeases,
@@ -54,6 +54,8 @@ interface Worker {
   start(job: Attempt, lease: LeaseRow, takenAt: number): void;
   /** More work has come for a lease. If that is this process's, its handler runs again. */
   wake(lease: LeaseRow): void;
+  /** The lease of this name, if all its work is done and it only waits to be released. */
+  idleLease(name: string): Omit<LeaseRow, "name"> | undefined;
   /** Takes on the work of processes that have died. It never throws. */
   takeOver(wanted: { queues?: Queue[]; names?: string[] }): Promise<void>;
   /** Resolves once all work is done, or left for later. */
@@ -82,6 +84,8 @@ export function createWorker(store: Store, log: Log, runner: Runner): Worker {
   const slots = createSlots();
   const leases = createLeases(store, log);
   const works = new Map<number, Work>();
+  /** Those of them whose handlers are done, by name. */
+  const idleWorks = new Map<string, Work>();
   const takeovers = new Set<Promise<void>>();
   let releaseTimer: NodeJS.Timeout | undefined;
   let isEnding = false;
@@ -99,7 +103,9 @@ export function createWorker(store: Store, log: Log, runner: Runner): Worker {
     const work = works.get(fence);
     if (!work) return;
     work.woken = Math.max(work.woken, calls);
-    if (work.handled < work.woken) work.running ??= withNewRequestId(() => runWhileWoken(work));
+    if (work.running || work.handled >= work.woken) return;
+    forgetIdle(work);
+    work.running = withNewRequestId(() => runWhileWoken(work));
   }
 
   async function runWhileWoken(work: Work): Promise<void> {
@@ -110,6 +116,7 @@ export function createWorker(store: Store, log: Log, runner: Runner): Worker {
         if (!(await runOnce(work))) return drop(work);
       }
       work.running = undefined;
+      idleWorks.set(nameOf(work.job), work);
       releaseSoon(RELEASE_AFTER_MS);
     } catch (err) {
       log.warn({ err, queue }, "left work for recovery");
@@ -172,9 +179,15 @@ export function createWorker(store: Store, log: Log, runner: Runner): Worker {
     });
   }
 
-  function drop({ lease }: Work): void {
-    lease.forget();
-    works.delete(lease.number);
+  function forgetIdle(work: Work): void {
+    const name = nameOf(work.job);
+    if (idleWorks.get(name) === work) idleWorks.delete(name);
+  }
+
+  function drop(work: Work): void {
+    work.lease.forget();
+    works.delete(work.lease.number);
+    forgetIdle(work);
   }
 
   function releaseSoon(delay: number): void {
@@ -226,6 +239,10 @@ export function createWorker(store: Store, log: Log, runner: Runner): Worker {
   return {
     start: (job, row, takenAt) => start(job, row, { givenUntil: takenAt + RENEW_EVERY_MS }),
     wake,
+    idleLease(name) {
+      const work = idleWorks.get(name);
+      return work && { fence: work.lease.number, calls: work.handled };
+    },
     takeOver({ queues = [], names = [] }) {
       const taking = takeOver(queues, names).finally(() => takeovers.delete(taking));
       takeovers.add(taking);

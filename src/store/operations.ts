@@ -433,4 +433,9 @@ export const OPERATIONS: Operations = {
       return next;
       if is_new and w ? 'claims' then ${claimFirstPost("(w->>'claims')")} end if;`,
   },
+  "release lease": {
+    fields: asGiven,
+    sql: `delete from leases
+      where fence = (w->>'fence')::bigint and calls = (w->>'calls')::integer;`,
+  },
 };

@@ -256,6 +256,8 @@ export type StoreWrite =
   | CardWrite
   | ConversationWrite
   | OutboxWrite
+  /** Removes a lease, unless it has been called more often than this. */
+  | { kind: "release lease"; fence: number; calls: number }
   /** Takes the lease for some work, or tells its holder of more. `claims` is the key of a place. */
   | { kind: "call lease"; name: string; claims?: string };
 
