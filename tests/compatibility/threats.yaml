@@ -16,7 +16,7 @@ An effect runs twice:
   jobs/jobs.test.ts:
     - "cannot pass a checkpoint, so makes no effect"
   e2e/crash.test.ts:
-    - "is otherwise unknown, and locks its target until an admin settles it"
+    - "finishes, repeats or holds each outside effect that a crash cuts off, as its action allows"
   http/mcp/repeats.test.ts:
     - "makes one proposal of twins on two replicas"
 

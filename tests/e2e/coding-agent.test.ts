@@ -30,7 +30,6 @@ it.skipIf(!hasPostgres)(
     const shop = await createShop();
     const team = await setUpTeam({
       platform: "slack",
-      database: "postgres",
       env: { SHOP_DB_URL: shop.url },
       project: (team) => ({
         ...inApprovals(team),
@@ -67,7 +66,7 @@ it.skipIf(!hasPostgres)(
     await Promise.all([first.exited, cutOff]);
     expect(await shop.credits()).toEqual([-5, -8, 40]);
 
-    const second = await team.spawn();
+    await team.start();
     expect(await olga.call("sql_execute", fix)).toMatchObject({
       intent: proposed.intent,
       repeated: true,
@@ -81,8 +80,7 @@ it.skipIf(!hasPostgres)(
     });
     await team.becomes(card, "Done");
 
-    second.child.kill("SIGTERM");
-    expect(await second.exited).toMatchObject({ code: 0 });
+    await team.stop();
     expect(await shop.credits()).toEqual([5, 2, 40]);
     expect(team.chat.posts).toEqual([card]);
     expect(team.model.requests).toEqual([]);

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { hasPostgres, isExhaustive } from "../support/database.ts";
+import { hasPostgres, isExhaustive, quickest } from "../support/database.ts";
 import { scratchFolder } from "../support/executable.ts";
 import { APP_YAML, edit, eventually, setUpTeam } from "../support/team.ts";
 
@@ -99,73 +99,65 @@ describe.skipIf(!hasPostgres)("a crash at a commit of a cycle", () => {
   );
 });
 
-describe("a crash in the middle of an outside effect", () => {
+it("finishes, repeats or holds each outside effect that a crash cuts off, as its action allows", async () => {
   const script = fileURLToPath(new URL("../support/ledger-server.mjs", import.meta.url));
-
-  async function crashWhilePaying(env, options = {}, meanwhile = async () => {}) {
-    const team = await setUpTeam({ platform: "slack", start: false, ...options });
-    const file = join(team.folder, "ledger");
-    const ledger = () =>
-      existsSync(file) ? readFileSync(file, "utf8").split("\n").filter(Boolean) : [];
-    const pay = (from) =>
-      team.cardAfter(() => team.chat.say({ from, text: "/run ledger.pay to=acme" }));
-    const first = await team.spawn({ script, env: { ...env, HANG: "1" } });
-    const card = await pay("olga");
-    await team.chat.click("olga", card, "Approve");
-    await eventually(() => ledger().length === 1);
-    await meanwhile({ team, pay, first });
-    first.child.kill("SIGKILL");
-    await first.exited;
-    if (team.env.DATABASE_URL) await team.hurryRecovery();
-    const second = await team.spawn({ script, env });
-    return { team, card, ledger, pay, second };
+  const database = isExhaustive ? "embedded" : quickest;
+  const team = await setUpTeam({ platform: "slack", database, start: false });
+  const { chat } = team;
+  function keysPaid(to) {
+    const file = join(team.folder, `ledger-${to}`);
+    return existsSync(file) ? readFileSync(file, "utf8").split("\n").filter(Boolean) : [];
+  }
+  const propose = (from, action, to) =>
+    team.cardAfter(() => chat.say({ from, text: `/run ledger.${action} to=${to}` }));
+  async function beginPaying(action, to) {
+    const card = await propose("olga", action, to);
+    await chat.click("olga", card, "Approve");
+    await eventually(() => keysPaid(to).length === 1);
+    return card;
   }
 
-  it("is finished without a second run when the target says that it happened, as is an edit", async () => {
-    let edited;
-    async function editAnother({ team, pay, first }) {
-      edited = await pay("omar");
-      await team.chat.click("omar", edited, "Edit");
-      await team.chat.submitForm("omar", { to: "slow" });
-      await first.printed(/previewing for ever/);
-    }
-    const crashed = await crashWhilePaying({ RECOVER: "1" }, {}, editAnother);
-    const { team, card, ledger, second } = crashed;
-    await team.becomes(card, "Done");
-    await team.sees("Pay slow");
-    expect((await team.auditTypes()).filter((type) => type === "proposal.edited")).toHaveLength(1);
-    expect(ledger()).toHaveLength(1);
-    second.child.kill("SIGTERM");
-    expect(await second.exited).toMatchObject({ code: 0 });
-  });
+  const doomed = await team.spawn({ script, env: { HANG: "1" } });
+  const recovering = await beginPaying("recovering", "acme");
+  const idempotent = await beginPaying("idempotent", "bolt");
+  const plain = await beginPaying("plain", "cord");
+  await chat.click("omar", await propose("omar", "plain", "dart"), "Edit");
+  await chat.submitForm("omar", { to: "slow" });
+  await doomed.printed(/previewing for ever/);
+  doomed.child.kill("SIGKILL");
+  await doomed.exited;
+  if (team.env.DATABASE_URL) await team.hurryRecovery();
+  const survivor = await team.spawn({ script });
 
-  it("is run again, with the same key, only when the action is idempotent", async () => {
-    const { team, card, ledger } = await crashWhilePaying({ IDEMPOTENT: "1" });
-    await team.becomes(card, "Done");
-    const [key] = ledger();
-    expect(ledger()).toEqual([key, key]);
-  });
+  // Where the target says that it happened, it is finished without a second run. So is the edit.
+  await team.becomes(recovering, "Done");
+  expect(keysPaid("acme")).toHaveLength(1);
+  await team.sees("Pay slow");
+  expect((await team.auditTypes()).filter((type) => type === "proposal.edited")).toHaveLength(1);
 
-  it("is otherwise unknown, and locks its target until an admin settles it", async () => {
-    const { team, card, ledger, pay } = await crashWhilePaying(
-      {},
-      isExhaustive ? { database: "embedded" } : {},
-    );
-    await team.becomes(card, "Outcome unknown");
-    const forAdmins = await team.sees("Outcome unknown", (post) => post !== card);
-    expect(forAdmins.buttons).toEqual(["Mark done", "Mark not done"]);
+  // An idempotent action runs again, with the same key.
+  await team.becomes(idempotent, "Done");
+  const [key] = keysPaid("bolt");
+  expect(keysPaid("bolt")).toEqual([key, key]);
 
-    const next = await pay("omar");
-    await team.chat.click("omar", next, "Approve");
-    await team.becomes(next, "It waits for another change to the same target");
-    await team.chat.click("olga", forAdmins, "Mark done");
-    await team.whispered("olga", "Only an admin");
-    expect(ledger()).toHaveLength(1);
+  // Any other is unknown, and locks its target until an admin settles it.
+  await team.becomes(plain, "Outcome unknown");
+  const forAdmins = await team.sees("Outcome unknown", (post) => post !== plain);
+  expect(forAdmins.buttons).toEqual(["Mark done", "Mark not done"]);
+  const next = await propose("omar", "plain", "cord");
+  await chat.click("omar", next, "Approve");
+  await team.becomes(next, "It waits for another change to the same target");
+  await chat.click("olga", forAdmins, "Mark done");
+  await team.whispered("olga", "Only an admin");
+  expect(keysPaid("cord")).toHaveLength(1);
 
-    await team.chat.click("ada", forAdmins, "Mark done");
-    await team.becomes(card, "Ada checked, and marked it done.");
-    await team.becomes(next, "Done");
-    expect(new Set(ledger()).size).toBe(2);
-    expect(await team.auditTypes()).toContain("intent.unknown");
-  });
+  await chat.click("ada", forAdmins, "Mark done");
+  await team.becomes(plain, "Ada checked, and marked it done.");
+  await team.becomes(next, "Done");
+  expect(new Set(keysPaid("cord")).size).toBe(2);
+  expect(await team.auditTypes()).toContain("intent.unknown");
+
+  // A program on the library ends by itself once it has stopped Sayso.
+  survivor.child.kill("SIGTERM");
+  expect(await survivor.exited).toMatchObject({ code: 0 });
 });

@@ -4,8 +4,9 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { describe, expect, it } from "vitest";
 import { APP, bareRemote, gitIn } from "../actions/git/remote.ts";
+import { runCli } from "../support/cli.ts";
 import { emptyDatabase } from "../support/database.ts";
-import { runSayso, scratchFolder } from "../support/executable.ts";
+import { scratchFolder } from "../support/executable.ts";
 import { hasProgram } from "../support/programs.ts";
 import { call, edit, RAISE_TIMEOUT, setUpTeam, together } from "../support/team.ts";
 
@@ -14,10 +15,7 @@ const EXAMPLE = fileURLToPath(new URL("../../examples/gitops", import.meta.url))
 describe.runIf(hasProgram("git"))("a project on a git remote", () => {
   it("pushes a card as one commit, and undoes it as another", async () => {
     const remote = bareRemote();
-    const team = await setUpTeam({
-      platform: "slack",
-      project: () => ({ git: { remote: remote.path } }),
-    });
+    const team = await setUpTeam({ project: () => ({ git: { remote: remote.path } }) });
     const note = call("files_write", { path: "NOTES.md", content: "Raised.\n" });
     const card = await team.ask("olga", together(RAISE_TIMEOUT, edit("60", "90"), note));
     expect(card.text).toContain("pushed straight to main");
@@ -42,11 +40,8 @@ describe.runIf(hasProgram("git"))("a project on a git remote", () => {
     await emptyDatabase("embedded", cwd);
     const [input] = /^\/as alice\n[^`]*/m.exec(readFileSync(join(cwd, "README.md"), "utf8"));
 
-    const [tested, chat] = await Promise.all([
-      runSayso(["policy", "test"], { cwd }),
-      runSayso(["chat"], { cwd, input }),
-    ]);
-    expect(tested.code).toBe(0);
+    expect(await runCli(["policy", "test"], { cwd })).toMatchObject({ code: 0 });
+    const chat = await runCli(["chat"], { cwd, input });
     expect(chat.stdout).toMatch(/Approved-by: bob .*\(local:bob\)/);
     const pushed = gitIn(join(cwd, "remote.git"), ["show", "main:prod/checkout.yaml"]);
     expect(pushed).toContain("checkout:1.5.0");

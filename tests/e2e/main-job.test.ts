@@ -41,7 +41,7 @@ describe("the executable", () => {
       expect(team.chat.posts).toHaveLength(2);
       expect(team.model.requests.map((request) => request.api)).toEqual([api, api, api]);
 
-      const events = jsonLines((await team.executable(["audit", "--json"])).stdout);
+      const events = jsonLines((await team.cli(["audit", "--json"])).stdout);
       expect(events.map(({ type }) => type)).toEqual([
         "policy.loaded",
         "message.received",
@@ -54,7 +54,7 @@ describe("the executable", () => {
         "intent.succeeded",
         "turn.replied",
       ]);
-      expect(await team.executable(["audit", "verify"])).toMatchObject({ code: 0 });
+      expect(await team.cli(["audit", "verify"])).toMatchObject({ code: 0 });
       if (database === "embedded") {
         expect(statSync(join(team.folder, ".sayso/shell.sock")).mode & 0o777).toBe(0o600);
       }
@@ -87,7 +87,7 @@ describe("the executable", () => {
     await first.exited;
 
     team.model.respondWith(() => "I am back.");
-    await team.spawn();
+    await team.start();
     await team.sees("I am back.");
     expect(team.model.requests.at(-1).messages).toHaveLength(1);
   });
@@ -116,10 +116,10 @@ describe("the executable", () => {
     ["discord", "DISCORD_TOKEN", "wrong"],
   ])("names a wrong token on %s (%s), and exits 1", async (platform, variable, token) => {
     const team = await setUpTeam({ platform, env: { [variable]: token }, start: false });
-    const started = await team.executable(["start"]);
+    const started = await team.cli(["start"]);
     expect(started).toMatchObject({ code: 1, stderr: expect.stringContaining(variable) });
     expect(started.stderr).not.toContain("    at ");
-    const checked = await team.executable(["doctor"]);
+    const checked = await team.cli(["doctor"]);
     expect(checked).toMatchObject({ code: 1, stdout: expect.stringMatching(/problem.*\n\s+Fix:/) });
   });
 });

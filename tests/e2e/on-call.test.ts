@@ -58,7 +58,8 @@ describe.skipIf(!hasAlertmanager || !hasKubernetes)("the on-call example", () =>
     expect(await team.cli(test)).toMatchObject({ code: 0 });
     expect(await team.cli(doctor)).toMatchObject({ code: 0 });
     model.requests.length = 0;
-    await team.spawn({ args: start });
+    expect(start).toEqual(["start"]);
+    await team.start();
 
     const settings = readFileSync(join(folder, "alertmanager.yml"), "utf8")
       .replace("http://127.0.0.1:3000", team.url)

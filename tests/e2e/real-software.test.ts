@@ -2,8 +2,9 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it, onTestFinished } from "vitest";
 import { stringify } from "yaml";
+import { runCli } from "../support/cli.ts";
 import { emptyDatabase } from "../support/database.ts";
-import { jsonLines, runSayso, scratchFolder, spawnSayso } from "../support/executable.ts";
+import { jsonLines, scratchFolder, spawnSayso } from "../support/executable.ts";
 import { hasLlama, startLlama } from "../support/llama.ts";
 import { startModel } from "../support/model.ts";
 import { hasPgBouncer, startPgBouncer } from "../support/pgbouncer.ts";
@@ -64,7 +65,7 @@ it.skipIf(!hasLlama || !hasPgBouncer)(
     expect([model.requests.length, llama.judge.count]).toEqual([3, 3]);
 
     model.script(call("files_list", {}));
-    const doctor = await runSayso(["doctor", "--json"], { cwd, env });
+    const doctor = await runCli(["doctor", "--json"], { cwd, env });
     expect(JSON.parse(doctor.stdout)).toEqual(
       expect.arrayContaining(
         ["Model", "Database", "Slack bot token"].map((subject) =>
@@ -72,7 +73,7 @@ it.skipIf(!hasLlama || !hasPgBouncer)(
         ),
       ),
     );
-    expect(await runSayso(["audit", "verify"], { cwd, env })).toMatchObject({ code: 0 });
+    expect(await runCli(["audit", "verify"], { cwd, env })).toMatchObject({ code: 0 });
     expect(model.violations).toEqual([]);
 
     sayso.child.kill("SIGTERM");

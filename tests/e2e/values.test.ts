@@ -1,13 +1,13 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: a workflow's expressions look like that.
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, it } from "vitest";
+import { expect, it, onTestFinished } from "vitest";
 import { z } from "zod";
-import { defineAction } from "../../dist/index.js";
+import { defineAction, start } from "../../dist/index.js";
 import { TRACKER } from "../actions/mcp/rig.ts";
 import { clientOf } from "../http/api/client.ts";
 import { hasPostgres } from "../support/database.ts";
-import { spawnSayso, writeInto } from "../support/executable.ts";
+import { writeInto } from "../support/executable.ts";
 import { setUpSso } from "../support/oidc.ts";
 import { startService } from "../support/service.ts";
 import { call, eventually, setUpTeam } from "../support/team.ts";
@@ -223,14 +223,17 @@ it.skipIf(!hasPostgres)(
       json: { id: "<<id>>" },
     };
     const actions = { close: { description: "Close it.", input: { id: "string" }, http } };
-    const options = { platform: "discord", database: "postgres", start: false };
-    const team = await setUpTeam({ platform: "slack", ...options, project: () => ({ actions }) });
-    const executor = spawnSayso(["start", "--only", "executor"], {
-      cwd: team.folder,
+    const project = () => ({ actions });
+    const team = await setUpTeam({ platform: "discord", start: false, project });
+    const config = join(team.folder, "sayso.yaml");
+    const executor = await start({
+      config,
       env: team.env,
+      only: "executor",
+      logTo: { write() {} },
     });
-    await executor.printed(/Sayso is ready/);
-    await team.spawn({ args: ["start", "--only", "gateway"] });
+    onTestFinished(executor.stop);
+    await team.start({ only: "gateway" });
 
     await team.chat.slash("olga", `run state.set key=a value=${ID}`);
     await team.whispered("olga", REFUSAL);

@@ -5,23 +5,20 @@ import fc from "fast-check";
 import { sql } from "kysely";
 import pg from "pg";
 import { expect, it, onTestFinished } from "vitest";
-import { openDatabase } from "../../src/app/database.ts";
 import { startJobs } from "../../src/jobs/jobs.ts";
-import { emptyDatabase, hasPostgres, onEachDatabase } from "../support/database.ts";
+import { emptyDatabase, emptyStore, hasPostgres, onEachDatabase } from "../support/database.ts";
 import { scratchFolder } from "../support/executable.ts";
 
 async function open(kind) {
-  const folder = scratchFolder();
-  const { env } = await emptyDatabase(kind, folder);
-  const store = await openDatabase({ env, dataFolder: join(folder, ".sayso") }, { log: console });
+  const { store, url } = await emptyStore(kind);
   const jobs = await startJobs(store, console, { willPoll: false });
-  onTestFinished(() => jobs.stop().then(store.close));
+  onTestFinished(() => jobs.stop());
   const query = async (text) => (await sql.raw(text).execute(store.db)).rows;
   const logged = () =>
     query(
       "select payload::json->>'summary' as summary, xmin::text as xid from audit_events where type = 'test' order by project, seq",
     );
-  return { commit: jobs.commit, query, logged, url: env.DATABASE_URL };
+  return { commit: jobs.commit, query, logged, url };
 }
 
 const event = (summary, project = "ops") => ({
@@ -143,6 +140,7 @@ it("the embedded database takes a commit of 10 MB in a heap of 128 MB", async ()
     await store.close();`;
   const given = [{ env, dataFolder: join(folder, ".sayso") }, event("")];
   const { stdout } = await promisify(execFile)(process.execPath, [
+    ...["--import", new URL("../support/quick-wasm.mjs", import.meta.url).href],
     ...["--max-old-space-size=128", "--input-type=module", "--eval", script],
     ...given.map((one) => JSON.stringify(one)),
   ]);

@@ -1,11 +1,10 @@
-import { fileURLToPath } from "node:url";
 import pg from "pg";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { defineAction, z } from "../../src/index.ts";
 import { hasPostgres } from "../support/database.ts";
 import { spawnSayso } from "../support/executable.ts";
 import { gate } from "../support/gate.ts";
-import { APP_YAML, call, eventually, setUpTeam } from "../support/team.ts";
+import { APP_YAML, eventually, setUpTeam } from "../support/team.ts";
 
 const CRASHED = "Sayso crashed each time that it worked on this";
 
@@ -34,29 +33,29 @@ const adminsTold = (team, what) =>
 describe.skipIf(!hasPostgres)("work that kills its process", () => {
   it("is given up after three crashes, and what ran beside it or comes after it is not", async () => {
     const team = await setUpTeam({ platform: "slack", start: false });
-    const script = fileURLToPath(new URL("../support/crashing-server.mjs", import.meta.url));
+    let server = await team.spawn();
     let crashes = 0;
     const asked = new Set();
+    const never = new Promise(() => {});
     team.model.respondWith(async ({ last }) => {
       if (last.text.includes("still there")) return "Still here.";
       const isPoison = last.text.includes("poison");
       asked.add(`${crashes} ${isPoison}`);
-      if (crashes >= 2) return isPoison ? call("poison", {}) : "A slow answer.";
-      if (!isPoison) return new Promise(() => {});
-      await eventually(() => asked.has(`${crashes} false`));
-      return call("poison", {});
+      if (!isPoison) return crashes < 2 ? never : "A slow answer.";
+      if (crashes < 2) await eventually(() => asked.has(`${crashes} false`));
+      server.child.kill("SIGKILL");
+      return never;
     });
 
-    let server = await team.spawn({ script });
     await team.chat.say({ from: "vic", text: "take your time" });
     const { thread } = await team.chat.say({ from: "olga", text: "use the poison" });
     while (crashes < 3) {
       expect(await server.exited).toMatchObject({ signal: "SIGKILL" });
       crashes++;
       await team.hurryRecovery();
-      if (crashes < 3) server = spawnSayso([], { script, cwd: team.folder, env: team.env });
+      if (crashes < 3) server = spawnSayso(["start"], { cwd: team.folder, env: team.env });
     }
-    await team.spawn({ script });
+    await team.start();
 
     await team.sees(`${CRASHED} request, so I gave it up`);
     await adminsTold(team, "a request of Olga");

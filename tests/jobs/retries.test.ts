@@ -1,11 +1,9 @@
 import { readFileSync } from "node:fs";
 import { sql } from "kysely";
 import { describe, expect, it, onTestFinished } from "vitest";
-import { openDatabase } from "../../src/app/database.ts";
 import { startJobs } from "../../src/jobs/jobs.ts";
 import { wakeJobs } from "../support/clock.ts";
-import { emptyDatabase, hasPostgres, onEachDatabase } from "../support/database.ts";
-import { scratchFolder } from "../support/executable.ts";
+import { emptyStore, hasPostgres, onEachDatabase } from "../support/database.ts";
 import { flagActions, holdUp } from "../support/flags.ts";
 import { call, eventually, setUpTeam } from "../support/team.ts";
 
@@ -13,9 +11,7 @@ const log = { debug() {}, info() {}, warn() {}, error() {} };
 
 /** The job runner alone, with these handlers. */
 async function runnerWith(kind, handlers) {
-  const folder = scratchFolder();
-  const database = await emptyDatabase(kind, folder);
-  const store = await openDatabase({ env: database.env, dataFolder: `${folder}/.sayso` }, { log });
+  const { store } = await emptyStore(kind);
   const query = async (text) => (await sql.raw(text).execute(store.db)).rows;
   await query("delete from pgboss.schedule");
   const jobs = await startJobs(store, log);
@@ -23,8 +19,6 @@ async function runnerWith(kind, handlers) {
     await jobs.stop();
     await query("drop function if exists skip cascade");
     await query("drop table if exists pauses");
-    await store.close();
-    await database.drop();
   });
   jobs.handle(handlers);
   await jobs.poll();

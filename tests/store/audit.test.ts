@@ -1,20 +1,13 @@
-import { join } from "node:path";
 import { sql } from "kysely";
-import { expect, it, onTestFinished } from "vitest";
-import { openDatabase } from "../../src/app/database.ts";
+import { expect, it } from "vitest";
 import { audit } from "../../src/store/audit.ts";
 import { searchAudit } from "../../src/store/audit-search.ts";
 import { verifyAudit } from "../../src/store/verify-audit.ts";
-import { emptyDatabase, hasPostgres, isExhaustive, onEachDatabase } from "../support/database.ts";
-import { scratchFolder } from "../support/executable.ts";
+import { emptyStore, hasPostgres, isExhaustive, onEachDatabase } from "../support/database.ts";
 import { setUpTeam } from "../support/team.ts";
 
 async function openLog(kind) {
-  const folder = scratchFolder();
-  const { env, drop } = await emptyDatabase(kind, folder);
-  onTestFinished(drop);
-  const store = await openDatabase({ env, dataFolder: join(folder, ".sayso") }, { log: console });
-  onTestFinished(() => store.close());
+  const { store } = await emptyStore(kind);
   const event = (project, summary) => ({
     project,
     type: "test",

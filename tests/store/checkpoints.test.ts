@@ -1,8 +1,6 @@
 import { once } from "node:events";
-import { join } from "node:path";
 import { sql } from "kysely";
 import { describe, expect, it, onTestFinished } from "vitest";
-import { openDatabase } from "../../src/app/database.ts";
 import { createVault } from "../../src/config/vault.ts";
 import { DAY_MS } from "../../src/domain/time.ts";
 import { keepSigning } from "../../src/monitor/checkpoints.ts";
@@ -10,8 +8,7 @@ import { audit } from "../../src/store/audit.ts";
 import { newAuditKey, saveAuditKey } from "../../src/store/audit-key.ts";
 import { createCheckpoints } from "../../src/store/checkpoints.ts";
 import { reseal } from "../../src/store/sealed.ts";
-import { emptyDatabase, onEachDatabase, quickest } from "../support/database.ts";
-import { scratchFolder } from "../support/executable.ts";
+import { emptyStore, onEachDatabase, quickest } from "../support/database.ts";
 import { REHASH } from "../support/tamper.ts";
 
 const [SECRET, OTHER] = ["1".repeat(32), "2".repeat(32)];
@@ -21,11 +18,8 @@ const FORGE = `update audit_events set payload = '{"summary":"forged"}' where se
 const SHORTEN = `delete from audit_events where seq > 2; ${REHASH}`;
 
 async function openLog(kind) {
-  const folder = scratchFolder();
-  const { env } = await emptyDatabase(kind, folder);
+  const { store } = await emptyStore(kind);
   const log = { ...console, warn() {} };
-  const store = await openDatabase({ env, dataFolder: join(folder, ".sayso") }, { log });
-  onTestFinished(() => store.close());
 
   /** As the database's owner. */
   const tamper = (statements: string) =>

@@ -1,10 +1,12 @@
+import { join } from "node:path";
 import { sql } from "kysely";
 import { describe, expect, it, onTestFinished } from "vitest";
+import { start } from "../../src/index.ts";
 import { connectPostgres } from "../../src/store/postgres.ts";
 import { openStore } from "../../src/store/store.ts";
 import { runCli } from "../support/cli.ts";
 import { emptyDatabase } from "../support/database.ts";
-import { scratchFolder, spawnSayso } from "../support/executable.ts";
+import { scratchFolder } from "../support/executable.ts";
 import { hasPgBouncer, startPgBouncer } from "../support/pgbouncer.ts";
 import { queryPostgres } from "../support/postgres.mjs";
 
@@ -41,11 +43,17 @@ describe.skipIf(!hasPgBouncer)("Sayso's database behind PgBouncer", () => {
   it("starts, answers and passes the doctor in session mode", async () => {
     const { env } = await behindPgBouncer("session");
     const cwd = scratchFolder({ "sayso.yaml": "projects: { ops: {} }" });
-    const { printed, output } = spawnSayso(["start"], { cwd, env });
-    await printed(/ready/i);
+    const lines = [];
+    const logTo = { write: (line) => lines.push(line) };
+    const sayso = await start({
+      config: join(cwd, "sayso.yaml"),
+      env: { ...env, PORT: "0" },
+      logTo,
+    });
+    onTestFinished(sayso.stop);
     const doctor = await runCli(["doctor"], { cwd, env });
     expect(doctor.stdout).toContain("Postgres is connected and up to date.");
-    expect(output.stdout).not.toMatch(/"level":(40|50|"warn"|"error").*(database|queue)/);
+    expect(lines.join("")).not.toMatch(/"level":(40|50|"warn"|"error").*(database|queue)/);
   });
 
   it.each([

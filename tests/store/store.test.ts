@@ -1,10 +1,9 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it, onTestFinished } from "vitest";
-import { openDatabase } from "../../src/app/database.ts";
 import { start } from "../../src/index.ts";
 import { runCli } from "../support/cli.ts";
-import { emptyDatabase, hasPostgres, onEachDatabase } from "../support/database.ts";
+import { emptyDatabase, emptyStore, hasPostgres, onEachDatabase } from "../support/database.ts";
 import { scratchFolder } from "../support/executable.ts";
 import { freePort } from "../support/postgres.mjs";
 import { eventually, setUpTeam } from "../support/team.ts";
@@ -21,10 +20,7 @@ onEachDatabase("the store", (kind) => {
   });
 
   it("throws, where it would deadlock, at the outer handle inside a transaction", async () => {
-    const folder = scratchFolder();
-    const { env } = await emptyDatabase(kind, folder);
-    const store = await openDatabase({ env, dataFolder: join(folder, ".sayso") }, { log: console });
-    onTestFinished(() => store.close());
+    const { store } = await emptyStore(kind);
     await expect(store.transaction(async () => store.db)).rejects.toThrow("use its own handle");
     const nested = store.transaction(() => store.transaction(async () => {}));
     await expect(nested).rejects.toThrow("use its own handle");

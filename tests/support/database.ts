@@ -1,10 +1,21 @@
-import { appendFileSync, cpSync, existsSync, mkdirSync, renameSync, writeFileSync } from "node:fs";
+import {
+  appendFileSync,
+  cpSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { PGlite } from "@electric-sql/pglite";
 import pg from "pg";
-import { describe, inject, vi } from "vitest";
+import { afterAll, describe, inject, onTestFinished, vi } from "vitest";
+import { openDatabase } from "../../dist/app/database.js";
 import { start } from "../../dist/index.js";
 import { newId } from "../../src/domain/ids.ts";
+import { EMPTY_TABLES } from "./empty-tables.ts";
 import { queryPostgres } from "./postgres.mjs";
 
 const postgresUrl = inject("postgresUrl");
@@ -22,9 +33,10 @@ export const isExhaustive = process.env.EXHAUSTIVE === "1";
 
 /** With `racing`, the suite is about transactions that overlap, which PGlite's never do. */
 export function onEachDatabase(title, suite, { racing = false } = {}) {
-  describe.skipIf(racing && hasPostgres && !isExhaustive)(`${title}, on PGlite`, () =>
-    suite("embedded"),
-  );
+  describe.skipIf(racing && hasPostgres && !isExhaustive)(`${title}, on PGlite`, () => {
+    afterAll(closeEmbeddedStore);
+    suite("embedded");
+  });
   describe.skipIf(!hasPostgres)(`${title}, on Postgres`, () => suite("postgres"));
 }
 
@@ -62,6 +74,37 @@ export async function emptyDatabase(kind, folder, template = "migrated") {
   };
 }
 
+const QUIET = { debug() {}, info() {}, warn() {}, error: console.error };
+
+/** Sayso's store alone, with no data, for one test. */
+export async function emptyStore(kind) {
+  if (kind === "embedded") {
+    embeddedStore ??= await openEmbeddedStore();
+    await embeddedStore.backend.pglite.exec("select tests.empty_tables()");
+    return { store: embeddedStore };
+  }
+  const { env, drop } = await emptyDatabase(kind);
+  const store = await openDatabase({ env }, { log: QUIET });
+  onTestFinished(() => store.close().then(drop));
+  return { store, url: env.DATABASE_URL };
+}
+
+/** Opening it costs more than most tests do, so it stays open through a suite. */
+let embeddedStore;
+
+async function openEmbeddedStore() {
+  const folder = mkdtempSync(join(inject("templates"), "store-"));
+  const { env } = await emptyDatabase("embedded", folder);
+  const store = await openDatabase({ env, dataFolder: join(folder, ".sayso") }, { log: QUIET });
+  await store.backend.pglite.exec(EMPTY_TABLES);
+  return store;
+}
+
+async function closeEmbeddedStore() {
+  await embeddedStore?.close();
+  embeddedStore = undefined;
+}
+
 /** Emptying a database takes a fifth of the time of dropping it and making another. */
 const SPARE = { postgres: [], pooled: [] };
 
@@ -77,6 +120,8 @@ async function embeddedTemplate() {
     await queryPglite(data, "delete from audit_checkpoints; update audit_key set sealed = null");
     // Clearing the default of 128 MB is half the work of opening it.
     appendFileSync(join(data, "postgresql.conf"), "shared_buffers = 8MB\n");
+    // `template1` and `template0`, which nothing reads, are most of the files to copy.
+    for (const id of ["1", "4"]) rmSync(join(data, "base", id), { recursive: true });
     renameSync(data, template);
   }
   await vi.waitUntil(() => existsSync(template), 100_000);

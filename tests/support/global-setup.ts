@@ -3,6 +3,7 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { buildIfStale } from "./build.ts";
+import { EMPTY_TABLES, RESET_SESSION } from "./empty-tables.ts";
 import { isPgBouncerInstalled, launchPgBouncer } from "./pgbouncer-process.ts";
 import { findPostgresPrograms, queryPostgres, quickFolder, startPostgres } from "./postgres.mjs";
 
@@ -12,38 +13,6 @@ const FEWER_PAGE_FAULTS = [
   `glibc.malloc.mmap_threshold=${32 * 1024 ** 2}`,
   `glibc.malloc.trim_threshold=${128 * 1024 ** 2}`,
 ].join(":");
-
-/** What `discard all` does, except that the plans of triggers and functions stay. */
-const RESET_SESSION =
-  "close all; reset all; deallocate all; unlisten *; discard temp; select pg_advisory_unlock_all()";
-
-// It declines while any other session is in use, since that could still write.
-const EMPTY_TABLES = `
-  create schema tests;
-  create function tests.empty_tables() returns boolean
-  language plpgsql set session_replication_role = replica as $$
-  declare name text;
-  begin
-    for tries in 1..51 loop
-      perform pg_stat_clear_snapshot();
-      perform from pg_stat_activity where datname = current_database() and pid <> pg_backend_pid()
-        and not (state = 'idle' and query in ('', '${RESET_SESSION}'));
-      exit when not found;
-      if tries > 50 then return false; end if;
-      perform pg_sleep(0.004);
-    end loop;
-    for name in
-      select relname from pg_class
-      where relnamespace = 'public'::regnamespace and relkind = 'r'
-        and relname not like 'sayso_migrations%' and pg_relation_size(oid) > 0
-    loop
-      execute format('delete from %I', name);
-    end loop;
-    insert into audit_key default values;
-    delete from pgboss.job;
-    delete from pgboss.schedule;
-    return true;
-  end $$`;
 
 export default async function setUp(project) {
   buildIfStale(project.config.root);

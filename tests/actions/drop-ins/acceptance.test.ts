@@ -5,7 +5,8 @@ import { loadSettings } from "../../../dist/app/settings.js";
 import { checkConfig } from "../../../dist/cli/doctor.js";
 import { newAgent } from "../../../dist/cli/scaffold.js";
 import { clientOf } from "../../http/api/client.ts";
-import { runSayso, scratchFolder, writeInto } from "../../support/executable.ts";
+import { runCli } from "../../support/cli.ts";
+import { scratchFolder, writeInto } from "../../support/executable.ts";
 import { call, eventually, setUpTeam } from "../../support/team.ts";
 
 const manual = readFileSync(new URL("../../../docs/reference/actions.md", import.meta.url), "utf8");
@@ -115,13 +116,11 @@ it("leads from the guide to an approved action, past a file's uncaught errors", 
 it("scaffolds an action that policy tests know, and overwrites nothing", async () => {
   const cwd = scratchFolder({ "sayso.yaml": "projects:\n  ops: {}\n" });
   const args = ["new", "action", "notes/set"];
-  expect((await runSayso(args, { cwd })).stdout).toContain("sayso run notes.set");
+  expect((await runCli(args, { cwd })).stdout).toContain("sayso run notes.set");
   const test = { action: "notes.set", input: { key: "a", value: "b" }, role: "operator" };
   writeInto(cwd, "policy.test.yaml", JSON.stringify({ tests: [{ ...test, expect: "confirm" }] }));
-  const [again, tested] = await Promise.all([
-    runSayso(args, { cwd }),
-    runSayso(["policy", "test"], { cwd }),
-  ]);
+  const again = await runCli(args, { cwd });
+  const tested = await runCli(["policy", "test"], { cwd });
   expect(again).toMatchObject({ code: 1, stderr: expect.stringContaining("already exists") });
   expect(tested).toMatchObject({ code: 0, stderr: "" });
 });
