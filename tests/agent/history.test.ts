@@ -14,8 +14,8 @@ const saidIn = ({ text }) => text.split("\n").at(-1);
 const sizeOf = ({ messages }) => JSON.stringify(messages).length;
 
 describe.each(PAIRINGS)("a long thread on %s, with the %s API", (platform, api) => {
-  const setUp = (model = {}, options = {}) =>
-    setUpTeam({ platform, files, config: () => ({ model: { api, ...model } }), ...options });
+  const setUp = (model = {}) =>
+    setUpTeam({ platform, files, config: () => ({ model: { api, ...model } }) });
 
   it("keeps its prefix until older history is summarised, and is summarised once", async () => {
     const { chat, model, sees } = await setUp({ historyTokens: 4000 });
@@ -68,36 +68,37 @@ describe.each(PAIRINGS)("a long thread on %s, with the %s API", (platform, api) 
     await chat.say({ from: "vic", text: "and now?", thread });
     await sees("Not stuck.");
   });
+});
 
-  it("offers a person only what they could use, and at most 128 tools of hundreds", async () => {
-    const actions = Array.from({ length: 300 }, (_, index) =>
-      defineAction({
-        name: `fleet.job${index}`,
-        description: { 250: "Count the zebras.", 280: "Weigh the walrus." }[index] ?? "A job.",
-        risk: index < 10 ? "write" : "read",
-        input: { type: "object" },
-        run: () => `ran ${index}`,
-      }),
-    );
-    const rules = [{ id: "never", actions: ["files.delete"], effect: "deny" }];
-    const { chat, model, sees } = await setUp(
-      {},
-      { actions, project: () => ({ policy: { rules } }) },
-    );
-    model.script(call("sayso_find_tools", { query: "walrus" }), call("fleet_job280", {}), "Heavy.");
-    await chat.say({ from: "olga", text: "how many zebras?" });
-    await sees("Heavy.");
-    await chat.say({ from: "vic", text: "hello" });
-    await sees("Done.");
-
-    const [first, second, third, viewers] = model.requests;
-    expect(first.tools).toEqual(expect.arrayContaining(["files_edit", "fleet_job250"]));
-    expect(first.tools).not.toContain("files_delete");
-    expect(second.tools).toEqual([...first.tools, "fleet_job280"]);
-    expect(third.last.text).toContain("ran 280");
-    expect(viewers.tools).toContain("files_read");
-    expect(viewers.tools.filter((name) => /edit|job\d$/.test(name))).toEqual([]);
+it("offers a person only what they could use, and at most 128 tools of hundreds", async () => {
+  const actions = Array.from({ length: 300 }, (_, index) =>
+    defineAction({
+      name: `fleet.job${index}`,
+      description: { 250: "Count the zebras.", 280: "Weigh the walrus." }[index] ?? "A job.",
+      risk: index < 10 ? "write" : "read",
+      input: { type: "object" },
+      run: () => `ran ${index}`,
+    }),
+  );
+  const rules = [{ id: "never", actions: ["files.delete"], effect: "deny" }];
+  const { chat, model, sees } = await setUpTeam({
+    actions,
+    project: () => ({ policy: { rules } }),
   });
+  model.script(call("sayso_find_tools", { query: "walrus" }), call("fleet_job280", {}), "Heavy.");
+  await chat.say({ from: "olga", text: "how many zebras?" });
+  await sees("Heavy.");
+  await chat.say({ from: "vic", text: "hello" });
+  await sees("Done.");
+
+  const [first, second, third, viewers] = model.requests;
+  expect(first.tools).toEqual(expect.arrayContaining(["files_edit", "fleet_job250"]));
+  expect(Math.max(...model.requests.map(({ tools }) => tools.length))).toBeLessThanOrEqual(128);
+  expect(first.tools).not.toContain("files_delete");
+  expect(second.tools).toEqual([...first.tools, "fleet_job280"]);
+  expect(third.last.text).toContain("ran 280");
+  expect(viewers.tools).toContain("files_read");
+  expect(viewers.tools.filter((name) => /edit|job\d$/.test(name))).toEqual([]);
 });
 
 it("never cuts history between a call and its result", () => {

@@ -1,10 +1,11 @@
 import { describe, expect, it } from "vitest";
 import { defineAction, z } from "../../dist/index.js";
 import { writeInto } from "../support/executable.ts";
-import { call, edit, RAISE_TIMEOUT, setUpTeam, together } from "../support/team.ts";
+import { call, edit, RAISE_TIMEOUT, setUpTeam, shareTeam, together } from "../support/team.ts";
 
 const rules = [
   { id: "keep", actions: ["files.delete"], effect: "deny", message: "Files stay." },
+  { id: "free", actions: ["files.write"], when: 'input.path == "free.txt"', effect: "allow" },
   { id: "closed", when: 'action == "files.read" && input.path == "pay.txt"', effect: "deny" },
 ];
 const DELETE = call("files_delete", { path: "app.yaml" });
@@ -21,8 +22,7 @@ const health = defineAction({
   },
 });
 
-const setUp = (more = []) =>
-  setUpTeam({ actions: [health], project: () => ({ policy: { rules: [...rules, ...more] } }) });
+const sharedTeam = shareTeam({ actions: [health], project: () => ({ policy: { rules } }) });
 
 /** What was posted after the model's last words. */
 async function lastWord(team, expected) {
@@ -49,7 +49,7 @@ describe("a call that did not run", () => {
       "workflow.run did not run.",
     ],
   ])("is reported with the card and after the last words, if it was %s", async (_, calls, line) => {
-    const team = await setUp();
+    const team = await sharedTeam();
     team.model.script(...calls.slice(0, -1));
     const card = await team.ask("olga", calls.at(-1));
     const { posts } = team.chat;
@@ -63,15 +63,15 @@ describe("a call that did not run", () => {
   });
 
   it("is reported beside a change that needs no card", async () => {
-    const team = await setUp([{ id: "free", actions: ["files.edit"], effect: "allow" }]);
-    team.model.script(DELETE, RAISE_TIMEOUT, CLAIM);
+    const team = await sharedTeam();
+    team.model.script(DELETE, call("files_write", { path: "free.txt", content: "x" }), CLAIM);
     await team.chat.say({ from: "olga", text: "do both" });
     await lastWord(team, DENIAL);
     expect(team.chat.posts.filter(({ text }) => text.includes(DENIAL))).toHaveLength(1);
   });
 
   it("is not hidden by a later one, or by any number of them", async () => {
-    const team = await setUp();
+    const team = await sharedTeam();
     const writes = Array.from({ length: 30 }, (_, index) =>
       call("files_write", { path: `../${index}.txt`, content: "x" }),
     );
@@ -84,7 +84,7 @@ describe("a call that did not run", () => {
   });
 
   it("is not reported once the same call gets a card, and nor is a file that was looked for", async () => {
-    const team = await setUp();
+    const team = await sharedTeam();
     team.model.script(call("files_read", { path: "new.txt" }), together(RAISE_TIMEOUT, DELETE));
     await team.ask("olga");
     expect((await team.sees(DENIAL)).text).not.toMatch(/files\.(edit|read)/);

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { eventually, setUpTeam } from "../support/team.ts";
+import { eventually, setUpTeam, shareTeam } from "../support/team.ts";
 
 const LONG_URL = "https://a.example.com/d/abcdefghijklmnopqrstuvwxyz?x=1&y=2";
 
@@ -22,8 +22,10 @@ const pasted = (rows) => ({
 });
 
 describe.each(["slack", "discord"])("on %s", (platform) => {
+  const sharedTeam = shareTeam({ platform });
+
   it("forwards and their files reach the model as quoted, and never as commands", async () => {
-    const team = await setUpTeam({ platform });
+    const team = await sharedTeam();
     const command = "/run files.write path=a.txt content=a";
     const files = [
       { name: "orders.csv", text: "id\n7\n", isStub: true },
@@ -64,12 +66,12 @@ describe.each(["slack", "discord"])("on %s", (platform) => {
       name: "5.log",
       notRead: "I read 5 files at a time.",
     });
-    await team.stop();
+    await team.settle();
     expect(team.chat.posts.flatMap(({ buttons }) => buttons)).toEqual([]);
   });
 
   it("a command gives the card that was meant, however it was typed", async () => {
-    const team = await setUpTeam({ platform });
+    const team = await sharedTeam();
     const run = "/run files.edit path=app.yaml";
     const cases = [
       [`${run} old=„timeout: 30“ new=«timeout: 31»`, "timeout: 31"],

@@ -11,7 +11,7 @@ const inChannel = (name) => (post) => post.channel === name && post.buttons.incl
 const rule = (id, approvers) => ({ id, effect: "approve", approvers, message: `It is ${id}.` });
 
 describe.each(["slack", "discord"])("a card on %s", (platform) => {
-  const setUp = (project, options = {}) => setUpTeam({ platform, project, ...options });
+  const setUp = (project) => setUpTeam({ platform, project });
   const withApprovals =
     (policy, more = {}) =>
     ({ chat }) => ({ approvalsChannel: chat.channel("approvals"), policy, ...more });
@@ -58,29 +58,6 @@ describe.each(["slack", "discord"])("a card on %s", (platform) => {
     expect(team.chat.pings.toSorted()).toEqual(["ada in approvals", "ali in approvals"]);
   });
 
-  it("pings the requester to confirm what they did not just type", async () => {
-    const team = await setUp();
-    const yaml = "steps: [{ action: files.write, input: { path: a.txt, content: b } }]";
-    await team.cli(["run", "workflow.save", "name=w", `yaml=${yaml}`], "y\n");
-    await team.cardAfter(() => team.chat.say({ from: "olga", text: "/workflows run w" }));
-    expect(team.chat.pings).toEqual(["olga in ops"]);
-  });
-
-  it("pings five people at most", async () => {
-    const admins = Object.fromEntries([..."bcdefg"].map((letter) => [`${letter}ob`, "admin"]));
-    const team = await setUp(({ members }) => ({ members: members(admins) }));
-    const card = await team.ask("olga", call("files_delete", { path: "app.yaml" }));
-    expect(card.text).toContain(" and 3 more");
-    expect(team.chat.pings).toHaveLength(5);
-  });
-
-  it("pings nobody who cannot read its private channel", async () => {
-    const team = await setUp();
-    team.chat.makePrivate("ops", ["olga", "ali"]);
-    await team.ask("olga", call("files_delete", { path: "app.yaml" }));
-    expect(team.chat.pings).toEqual(["ali in ops"]);
-  });
-
   it("pings a team by its group, and reads as one what one click meets", async () => {
     const team = await setUp(({ chat }) => ({
       teams: { payments: chat.setGroup("payments", ["omar"]) },
@@ -97,17 +74,6 @@ describe.each(["slack", "discord"])("a card on %s", (platform) => {
     expect(team.chat.pings).toEqual([`${group} in ops`]);
   });
 
-  it("pings whoever is on call, and not the rest of their team", async () => {
-    const feed = await startFeed(calendarOf(shift("omar", Date.now() - HOUR, Date.now() + HOUR)));
-    const team = await setUp(({ chat }) => {
-      const emails = { "omar@example.com": chat.account("omar") };
-      const rota = { people: [chat.account("ada")], calendar: feed.url, emails };
-      return { teams: { rota }, policy: { rules: [rule("night", { team: "rota" })] } };
-    });
-    await team.becomes(await team.ask("olga"), "May approve: Omar, Ada");
-    expect(team.chat.pings).toEqual(["omar in ops"]);
-  });
-
   it.skipIf(!hasPostgres)("has a reminder that pings only those who have not voted", async () => {
     const team = await setUp(
       withApprovals({ rules: [rule("risky", { role: "admin", count: 2 })] }),
@@ -122,24 +88,6 @@ describe.each(["slack", "discord"])("a card on %s", (platform) => {
     for (const name of ["ops", "approvals"])
       await team.sees("Reminder: app.yaml: timeout 30 → 60", ({ channel }) => channel === name);
     expect(team.chat.pings).toEqual(["ali in approvals"]);
-  });
-
-  it("says when it leaves a YAML or JSON file that no longer parses", async () => {
-    const files = { "a.json": '{"a": 1}\n', "was-broken.json": "{a\n" };
-    const team = await setUp(undefined, { files });
-    const breaking = together(
-      edit("30", "[30"),
-      edit("1", "1,", "a.json"),
-      edit("a", "b", "was-broken.json"),
-    );
-    const card = await team.ask("olga", breaking);
-    expect(linesOf(card)[0]).toContain("3 files: +3 −3 (leaves invalid YAML and JSON)");
-    expect(card.code[0]).toMatch(
-      /^# app.yaml would not be valid YAML.\n# a.json would not be valid JSON.\n# Step/,
-    );
-    const mended = await team.ask("olga", together(edit("30", "[30"), edit("[30", "[30]")));
-    expect(mended.text).not.toContain("valid");
-    expect((await team.ask("olga", RAISE_TIMEOUT)).text).not.toContain("valid");
   });
 
   describe.skipIf(!hasPostgres)("for one cell", () => {
@@ -164,5 +112,61 @@ describe.each(["slack", "discord"])("a card on %s", (platform) => {
       );
       expect(card.code).toEqual([`# ${sql}\n-"plan: tier": free\n+"plan: tier": pro`]);
     });
+  });
+});
+
+describe("a card", () => {
+  const setUp = (project, options = {}) => setUpTeam({ project, ...options });
+
+  it("pings the requester to confirm what they did not just type", async () => {
+    const team = await setUp();
+    const yaml = "steps: [{ action: files.write, input: { path: a.txt, content: b } }]";
+    await team.cli(["run", "workflow.save", "name=w", `yaml=${yaml}`], "y\n");
+    await team.cardAfter(() => team.chat.say({ from: "olga", text: "/workflows run w" }));
+    expect(team.chat.pings).toEqual(["olga in ops"]);
+  });
+
+  it("pings five people at most", async () => {
+    const admins = Object.fromEntries([..."bcdefg"].map((letter) => [`${letter}ob`, "admin"]));
+    const team = await setUp(({ members }) => ({ members: members(admins) }));
+    const card = await team.ask("olga", call("files_delete", { path: "app.yaml" }));
+    expect(card.text).toContain(" and 3 more");
+    expect(team.chat.pings).toHaveLength(5);
+  });
+
+  it("pings nobody who cannot read its private channel", async () => {
+    const team = await setUp();
+    team.chat.makePrivate("ops", ["olga", "ali"]);
+    await team.ask("olga", call("files_delete", { path: "app.yaml" }));
+    expect(team.chat.pings).toEqual(["ali in ops"]);
+  });
+
+  it("pings whoever is on call, and not the rest of their team", async () => {
+    const feed = await startFeed(calendarOf(shift("omar", Date.now() - HOUR, Date.now() + HOUR)));
+    const team = await setUp(({ chat }) => {
+      const emails = { "omar@example.com": chat.account("omar") };
+      const rota = { people: [chat.account("ada")], calendar: feed.url, emails };
+      return { teams: { rota }, policy: { rules: [rule("night", { team: "rota" })] } };
+    });
+    await team.becomes(await team.ask("olga"), "May approve: Omar, Ada");
+    expect(team.chat.pings).toEqual(["omar in ops"]);
+  });
+
+  it("says when it leaves a YAML or JSON file that no longer parses", async () => {
+    const files = { "a.json": '{"a": 1}\n', "was-broken.json": "{a\n" };
+    const team = await setUp(undefined, { files });
+    const breaking = together(
+      edit("30", "[30"),
+      edit("1", "1,", "a.json"),
+      edit("a", "b", "was-broken.json"),
+    );
+    const card = await team.ask("olga", breaking);
+    expect(linesOf(card)[0]).toContain("3 files: +3 −3 (leaves invalid YAML and JSON)");
+    expect(card.code[0]).toMatch(
+      /^# app.yaml would not be valid YAML.\n# a.json would not be valid JSON.\n# Step/,
+    );
+    const mended = await team.ask("olga", together(edit("30", "[30"), edit("[30", "[30]")));
+    expect(mended.text).not.toContain("valid");
+    expect((await team.ask("olga", RAISE_TIMEOUT)).text).not.toContain("valid");
   });
 });

@@ -4,7 +4,15 @@ import { isExhaustive } from "../support/database.ts";
 import { flagActions, holdUp } from "../support/flags.ts";
 import { gate } from "../support/gate.ts";
 import { PAIRINGS } from "../support/pairings.ts";
-import { APP_YAML, call, edit, eventually, RAISE_TIMEOUT, setUpTeam } from "../support/team.ts";
+import {
+  APP_YAML,
+  call,
+  edit,
+  eventually,
+  RAISE_TIMEOUT,
+  setUpTeam,
+  shareTeam,
+} from "../support/team.ts";
 
 const PNG = Buffer.from(
   "89504e470d0a1a0a0000000d49484452000000010000000108060000001f15c489",
@@ -14,11 +22,12 @@ const PNG = Buffer.from(
 const dataIn = ({ text }) => JSON.parse(text.split("\n").at(-1)).untrusted_data;
 
 describe.each(PAIRINGS)("a colleague on %s, with the %s API", (platform, api) => {
-  const setUp = (options = {}) =>
-    setUpTeam({ platform, config: () => ({ model: { api } }), ...options });
+  const { actions, hooks } = flagActions();
+  const options = { platform, actions, config: () => ({ model: { api } }) };
+  const sharedTeam = shareTeam(options);
 
   it("reads the thread that it is called into, and speaks only when spoken to", async () => {
-    const { chat, model, sees, stop } = await setUp();
+    const { chat, model, sees, settle } = await sharedTeam();
     model.respondWith(({ last }) => {
       const said = last.text.split("\n").at(-1);
       return said === "thanks, Omar" ? "NOT_FOR_ME" : `re: ${said}`;
@@ -48,7 +57,7 @@ describe.each(PAIRINGS)("a colleague on %s, with the %s API", (platform, api) =>
     await chat.say({ from: "omar", text: "your turn", thread });
     await aside("omar", "and one more");
     await sees("re: and one more");
-    await stop();
+    await settle();
 
     expect(model.requests).toHaveLength(4);
     expect(chat.posts).toHaveLength(3);
@@ -60,7 +69,7 @@ describe.each(PAIRINGS)("a colleague on %s, with the %s API", (platform, api) =>
   });
 
   it("reads attached text and images, and keeps only their hashes on record", async () => {
-    const team = await setUp();
+    const team = await sharedTeam();
     const { chat, model } = team;
     const csv = { name: "orders.CSV", text: "\uFEFFid,total\r\n7,12.50\r\n" };
     const { thread } = await chat.say({ from: "omar", text: "here", file: csv, mention: false });
@@ -90,7 +99,7 @@ describe.each(PAIRINGS)("a colleague on %s, with the %s API", (platform, api) =>
   });
 
   it("shows that it works, streams its reply, and leaves no draft behind", async () => {
-    const { chat, model, sees, stop } = await setUp();
+    const { chat, model, sees, settle } = await sharedTeam();
     const [plain, linked] = [gate(), gate()];
     model.respondWith(({ last }) =>
       last.text.endsWith("link")
@@ -110,14 +119,13 @@ describe.each(PAIRINGS)("a colleague on %s, with the %s API", (platform, api) =>
     linked.open();
     await sees("First part. Second part.");
     await sees("for more.");
-    await stop();
+    await settle();
     expect(chat.drafts.map(({ isGone }) => isGone)).toEqual([true, true]);
     expect(chat.posts).toHaveLength(2);
   });
 
   it("ends a turn at the word stop, and proposes nothing from it", async () => {
-    const { actions, hooks } = flagActions();
-    const team = await setUp({ actions });
+    const team = await sharedTeam();
     const { chat, model } = team;
     const slow = gate();
     model.respondWith(({ last }) =>
@@ -146,12 +154,12 @@ describe.each(PAIRINGS)("a colleague on %s, with the %s API", (platform, api) =>
     await chat.say({ from: "omar", text: "stop", thread });
     held.release();
     await team.sees("Stopped, as Omar asked");
-    await team.stop();
+    await team.settle();
     expect(model.requests).toHaveLength(3);
   });
 
   it("plans with previews only, and gives the model's reason on a real card", async () => {
-    const team = await setUp();
+    const team = await setUpTeam(options);
     const { chat, model } = team;
     const remember = call("memory_remember", { key: "team", value: "payments" });
     // The second step's first commit fails, so the turn goes on from what it had stored.
@@ -189,7 +197,7 @@ describe.each(PAIRINGS)("a colleague on %s, with the %s API", (platform, api) =>
   });
 
   it("posts a table and code readably, and a very long reply as a file", async () => {
-    const { chat, model, sees } = await setUp();
+    const { chat, model, sees } = await sharedTeam();
     const code = "if (a < b && c > d) {\n\treturn `<@U1> *x* _y_ &amp;`;\n}";
     const table = "| Name | Count |\n|---|--:|\n| checkout | 12 |\n| db | 3 |";
     const long = Array.from({ length: 3000 }, (_, line) => `Line ${line} ${"word ".repeat(8)}`);

@@ -100,6 +100,47 @@ describe.each(PLATFORMS)("a team on %s", (platform) => {
     expect(team.read()).toBe(APP_YAML);
   });
 
+  it("can use the buttons that allow, undo, cancel, break glass and sign a review", async () => {
+    const team = await setUp({
+      project: ({ chat }) => ({
+        adminChannel: chat.channel("admins"),
+        teams: { "on-call": { people: [chat.account("olga")] } },
+        policy: { breakGlass: { team: "on-call" } },
+      }),
+    });
+    const { chat } = team;
+    const written = await team.ask("olga", call("files_write", { path: "a", content: "a" }));
+    await chat.click("ada", written, "Allow for 1 hour");
+    await team.sees("Done.");
+    const undo = await team.cardAfter(() => chat.click("omar", written, "Undo"));
+    expect(undo.thread).toBe(written.thread);
+    await chat.click("omar", undo, "Cancel");
+    await team.becomes(undo, "Cancelled by Omar");
+
+    const card = await team.ask("olga", call("files_delete", { path: "app.yaml" }));
+    await chat.click("olga", card, "Break glass");
+    await chat.submitReason("olga", "Checkout is down.");
+    const review = await team.sees(
+      "Done",
+      (post) => post.channel === "admins" && post.buttons.length > 0,
+    );
+    expect(review.text).toMatch(/Glass broken.*Checkout is down/);
+    expect(review.buttons).toEqual(["Sign review", "Undo"]);
+    await chat.click("ada", review, "Sign review");
+    await team.becomes(card, "Review signed by");
+  });
+
+  it("can give a command a person and options", async () => {
+    const team = await sharedTeam();
+    const [ali, terms] = [team.chat.account("ali"), `--uses 2 --for 2h --when 'input.path == "a"'`];
+    await team.chat.slash("ada", `grants add ${ali} files.write ${terms}`);
+    const [, id] = /grant (\w+)\)/.exec(await team.whispered("ada", "Allowed"));
+    await team.chat.slash("ada", `explain ${ali} files.write path=a content=b`);
+    expect(await team.whispered("ada", "+b")).toContain(`rant ${id}`);
+    await team.chat.slash("ada", `grants revoke ${id}`);
+    await team.whispered("ada", "Revoked");
+  });
+
   it("has clicks and commands taken while the model is still thinking", async () => {
     const team = await sharedTeam();
     const card = await team.ask("olga");

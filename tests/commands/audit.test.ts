@@ -1,14 +1,17 @@
 import { DateTime } from "luxon";
-import { expect, it } from "vitest";
+import { describe, expect, it } from "vitest";
 import { reportRow } from "../../src/commands/audit/report.ts";
 import { link, PROVIDER, setUpTwoProjects } from "../support/admin.ts";
-import { hasPostgres, onEachDatabase } from "../support/database.ts";
+import { hasPostgres, isExhaustive, quickest } from "../support/database.ts";
 import { jsonLines } from "../support/executable.ts";
 import { edit, eventually, together } from "../support/team.ts";
 
 const ZONE = "Pacific/Kiritimati";
 
-onEachDatabase("the audit commands", (database) => {
+// The usual run has these commands on PGlite in the test of a project's purge.
+const DATABASES = new Set([quickest, ...(isExhaustive ? ["embedded"] : [])]);
+
+describe.each([...DATABASES])("the audit commands, on the %s database", (database) => {
   it("filter the log, and report each intent as it was at the time", async () => {
     const team = await setUpTwoProjects({ database, project: () => ({ timezone: ZONE }) });
     const { chat, json } = team;
@@ -145,14 +148,20 @@ it.each(["slack", "discord"])("sends an export to the admin's DM on %s", async (
   await expect
     .poll(() => [...chat.posts.map(({ text }) => text), ...chat.whispersTo("ada")].join())
     .toContain("I cannot upload files here");
+});
 
-  if (!hasPostgres) return;
+it.skipIf(!hasPostgres)("sends no export that is too big for chat", async () => {
+  const team = await setUpTwoProjects();
+  const { chat } = team;
   await team.database.query(`
     insert into audit_pending (project, type, actor, payload)
     select 'ops', 'test', 'me', to_json(repeat('x', 1000000)) from generate_series(1, 9)`);
   await chat.say({ from: "ali", text: "/audit --format csv --limit 5" });
   await chat.say({ from: "ali", text: "/audit --format jsonl" });
   await team.whispered("ali", "over the 8 MB that I send in chat");
+  await team.settle();
+  const sent = chat.posts.filter(({ file }) => file).map(({ file }) => file.name);
+  expect(sent).toEqual([expect.stringMatching(/\.csv$/)]);
 });
 
 it("completes a filter for an admin, from their own project", async () => {

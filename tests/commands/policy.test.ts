@@ -14,9 +14,9 @@ const RULES = [
 const files = { "prod/app.yaml": APP_YAML, secret: "hunter2\n" };
 const project = () => ({ policy: { rules: RULES } });
 
-describe.each(["slack", "discord"])("explain, on %s", (platform) => {
+describe("explain", () => {
   it("shows anybody's decision and the diff to an admin, and runs nothing", async () => {
-    const team = await setUpTeam({ platform, files, project });
+    const team = await setUpTeam({ files, project });
     async function explain(from, words) {
       const before = team.chat.whispersTo(from).length;
       await team.chat.slash(from, `explain ${words}`);

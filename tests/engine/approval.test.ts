@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { hasPostgres, onEachDatabase } from "../support/database.ts";
+import { hasPostgres, isExhaustive, onEachDatabase } from "../support/database.ts";
 import {
   APP_YAML,
   call,
@@ -17,8 +17,10 @@ const count = (types, wanted) => types.filter((type) => type === wanted).length;
 onEachDatabase(
   "an approval",
   (database) => {
+    const sharedTeam = shareTeam({ database });
+
     it("runs once for ten simultaneous clicks", async () => {
-      const team = await setUpTeam({ database });
+      const team = await sharedTeam();
       const card = await team.ask("olga", edit("retries: 3\n", "retries: 3\nadded: true\n"));
       const people = Array.from({ length: 10 }, (_, index) => ["olga", "ada", "ali"][index % 3]);
       await Promise.all(people.map((person) => team.chat.click(person, card, "Approve")));
@@ -32,8 +34,10 @@ onEachDatabase(
     });
 
     it("settles its own intent when three cards are open, in any order", async () => {
-      const team = await setUpTeam({ database });
-      for (const [round, order] of ["abc", "cba", "bca", "acb", "bac", "cab"].entries()) {
+      const team = await sharedTeam();
+      // In the first three, each card comes first, second and last.
+      const orders = ["acb", "cba", "bac", ...(isExhaustive ? ["abc", "bca", "cab"] : [])];
+      for (const [round, order] of orders.entries()) {
         const write = (name) => call("files_write", { path: `${round}${name}`, content: name });
         const a = await team.ask("olga", write("a"));
         const b = await team.ask("omar", write("b"), { thread: a.thread });
@@ -59,7 +63,7 @@ onEachDatabase(
     });
 
     it("does not hold once the file has changed, and a fresh card asks again", async () => {
-      const team = await setUpTeam({ database });
+      const team = await sharedTeam();
       const card = await team.ask("olga");
       const theirs = APP_YAML.replace("retries: 3", "retries: 9");
       team.write("app.yaml", theirs);
@@ -78,7 +82,7 @@ onEachDatabase(
     });
 
     it("covers two edits of one file on one card, each on top of the last", async () => {
-      const team = await setUpTeam({ database });
+      const team = await sharedTeam();
       const card = await team.ask(
         "olga",
         together(RAISE_TIMEOUT, edit("60\nretries: 3", "60\nretries: 5")),

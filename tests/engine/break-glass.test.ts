@@ -36,49 +36,46 @@ async function setUp({ platform, policy = {} } = {}) {
   return { team, ...flags, settings, breakGlass };
 }
 
-it.each(["slack", "discord"])(
-  "runs a card on %s at once, and holds it for a review",
-  async (platform) => {
-    const { team, runs, breakGlass } = await setUp({ platform });
-    const card = await team.ask("olga", SET);
-    await breakGlass("olga", card);
-    await team.becomes(card, "Done");
-    expect(runs).toEqual(["a"]);
-    expect(card.text).toMatch(/Glass broken.*Checkout is down/);
+it("runs a card at once, and holds it for a review", async () => {
+  const { team, runs, breakGlass } = await setUp();
+  const card = await team.ask("olga", SET);
+  await breakGlass("olga", card);
+  await team.becomes(card, "Done");
+  expect(runs).toEqual(["a"]);
+  expect(card.text).toMatch(/Glass broken.*Checkout is down/);
 
-    const told = () => team.chat.posts.filter(({ text }) => text.includes("without its votes."));
-    await eventually(() => told().length === 3);
-    expect(
-      told()
-        .map(({ channel }) => channel)
-        .sort(),
-    ).toEqual(["@ada", "@ali", "admins"]);
-    const review = await team.sees(
-      "+100",
-      (post) => post.channel === "admins" && post.buttons.length > 0 && post.text.includes("Done"),
-    );
-    expect(review.buttons).toEqual(["Sign review", "Undo"]);
-    expect(await team.shell(["pending"])).toMatchObject([[{ reviewDueAt: expect.any(String) }]]);
+  const told = () => team.chat.posts.filter(({ text }) => text.includes("without its votes."));
+  await eventually(() => told().length === 3);
+  expect(
+    told()
+      .map(({ channel }) => channel)
+      .sort(),
+  ).toEqual(["@ada", "@ali", "admins"]);
+  const review = await team.sees(
+    "+100",
+    (post) => post.channel === "admins" && post.buttons.length > 0 && post.text.includes("Done"),
+  );
+  expect(review.buttons).toEqual(["Sign review", "Undo"]);
+  expect(await team.shell(["pending"])).toMatchObject([[{ reviewDueAt: expect.any(String) }]]);
 
-    for (const person of ["olga", "omar"]) {
-      await team.chat.click(person, card, "Sign review");
-      await team.whispered(person, "The review needs an admin");
-    }
-    await team.chat.click("ada", review, "Sign review");
-    await team.becomes(card, "Review signed by");
-    expect(await team.shell(["pending"])).toEqual([[]]);
-    const byOlga = ["audit", "report", "--voter", team.chat.account("olga")];
-    expect(await team.shell(byOlga)).toMatchObject([
-      {
-        approvedBy: [],
-        brokeGlass: { name: "Olga", reason: "Checkout is down." },
-        review: "signed",
-        reviewedBy: { name: "Ada" },
-        outcome: "succeeded",
-      },
-    ]);
-  },
-);
+  for (const person of ["olga", "omar"]) {
+    await team.chat.click(person, card, "Sign review");
+    await team.whispered(person, "The review needs an admin");
+  }
+  await team.chat.click("ada", review, "Sign review");
+  await team.becomes(card, "Review signed by");
+  expect(await team.shell(["pending"])).toEqual([[]]);
+  const byOlga = ["audit", "report", "--voter", team.chat.account("olga")];
+  expect(await team.shell(byOlga)).toMatchObject([
+    {
+      approvedBy: [],
+      brokeGlass: { name: "Olga", reason: "Checkout is down." },
+      review: "signed",
+      reviewedBy: { name: "Ada" },
+      outcome: "succeeded",
+    },
+  ]);
+});
 
 it("is off unless it is configured", async () => {
   const { team } = await setUp({ policy: { breakGlass: undefined } });

@@ -252,9 +252,11 @@ describe("an action of one's own", () => {
 
 onEachDatabase("an action that commits", (database) => {
   it("changes Sayso's database together with its audit event, or not at all", async () => {
+    let stored;
     const commit = async ({ percent }, { sql }) => {
       await sql("create table if not exists flags (percent integer)");
       await sql("insert into flags values ($1)", [percent]);
+      if (percent === 60) stored = await sql("select percent from flags order by percent");
       if (percent === 13) throw new Refusal("That is unlucky.");
       if (percent === 14) await sql("select 1 / 0");
     };
@@ -263,17 +265,18 @@ onEachDatabase("an action that commits", (database) => {
       [50, "Done"],
       [13, "That is unlucky."],
       [14, "division by zero"],
+      [60, "Done"],
     ].entries()) {
       await team.becomes(await approved(team, call("flags_set", { percent })), outcome);
       await eventually(() => team.model.requests.length === 2 * (index + 1));
     }
     const types = await team.auditTypes();
-    await team.stop();
-    expect(await team.database.query("select * from flags")).toEqual([{ percent: 50 }]);
+    expect(stored).toEqual([{ percent: 50 }, { percent: 60 }]);
     expect(types.filter((type) => /intent\.(started|succeeded|failed)/.test(type))).toEqual([
       "intent.succeeded",
       "intent.failed",
       "intent.failed",
+      "intent.succeeded",
     ]);
   });
 });

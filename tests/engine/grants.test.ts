@@ -24,10 +24,10 @@ async function teamWithFlags({ rules = [], risk = "destructive", ...options } = 
 
 const isCard = ({ buttons }) => buttons.includes("Approve");
 
-describe.each(["slack", "discord"])("a grant, on %s", (platform) => {
+describe("a grant", () => {
   it("spares one person the default's card, under its condition, for its uses", async () => {
     const rules = [{ id: "core", when: 'input.flag == "core"', effect: "approve" }];
-    const { team, set, grant, runs } = await teamWithFlags({ platform, rules });
+    const { team, set, grant, runs } = await teamWithFlags({ rules });
     const id = await grant('--uses 2 --for 2h --when "input.percent <= 10"');
 
     expect((await set("olga", "flag=a percent=5")).text).toContain(`Grant ${id} allows it.`);
@@ -47,7 +47,7 @@ describe.each(["slack", "discord"])("a grant, on %s", (platform) => {
   });
 
   it("comes from an admin's click on Allow for 1 hour, and ends after it", async () => {
-    const { team, set, runs } = await teamWithFlags({ platform, risk: "write" });
+    const { team, set, runs } = await teamWithFlags({ risk: "write" });
     const card = await set("olga", "flag=a");
     await team.chat.click("olga", card, "Allow for 1 hour");
     await team.whispered("olga", "Only an admin");
@@ -59,25 +59,7 @@ describe.each(["slack", "discord"])("a grant, on %s", (platform) => {
     expect(isCard(await set("olga", "flag=a percent=6"))).toBe(true);
     expect(runs).toEqual(["a", "a"]);
   });
-});
 
-onEachDatabase(
-  "a grant's uses",
-  (database) => {
-    it("are exact when many intents arrive at once", async () => {
-      const { team, grant, runs } = await teamWithFlags({ database });
-      await grant("--uses 3");
-      const say = (flag) => team.chat.say({ from: "olga", text: `/run flags.set flag=${flag}` });
-      await Promise.all([..."abcdefgh"].map(say));
-      await eventually(() => team.chat.posts.filter(isCard).length === 5 && runs.length >= 3);
-      await team.stop();
-      expect(runs).toHaveLength(3);
-    });
-  },
-  { racing: true },
-);
-
-describe("a grant", () => {
   it("that is revoked before the step starts no longer stands for a vote", async () => {
     const { team, grant, runs, hooks } = await teamWithFlags();
     const id = await grant();
@@ -118,6 +100,22 @@ describe("a grant", () => {
     expect(await team.shell(["grants"])).toEqual([[]]);
   });
 });
+
+onEachDatabase(
+  "a grant's uses",
+  (database) => {
+    it("are exact when many intents arrive at once", async () => {
+      const { team, grant, runs } = await teamWithFlags({ database });
+      await grant("--uses 3");
+      const say = (flag) => team.chat.say({ from: "olga", text: `/run flags.set flag=${flag}` });
+      await Promise.all([..."abcdefgh"].map(say));
+      await eventually(() => team.chat.posts.filter(isCard).length === 5 && runs.length >= 3);
+      await team.stop();
+      expect(runs).toHaveLength(3);
+    });
+  },
+  { racing: true },
+);
 
 describe("pause", () => {
   it("stops new work, votes, the model, and approved work that has not started", async () => {

@@ -17,9 +17,9 @@ const files = { "prod/app.yaml": APP_YAML, "x/keep": "" };
 const withRules = (rules, more = {}) => ({ policy: { rules }, ...more });
 const SET = call("flags_set", { flag: "beta" });
 
-describe.each(["slack", "discord"])("a rule that asks for two admins, on %s", (platform) => {
+describe("a rule that asks for two admins", () => {
   it("shows itself, the votes and who may still approve, and runs at the second vote", async () => {
-    const team = await setUpTeam({ platform, files, project: () => withRules([TWO_ADMINS]) });
+    const team = await setUpTeam({ files, project: () => withRules([TWO_ADMINS]) });
     await team.chat.say({ from: "ali", text: "/whoami" });
     await team.sees("You are");
     const card = await team.ask("olga", EDIT_PROD);

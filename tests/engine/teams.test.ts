@@ -134,7 +134,7 @@ describe.each(["slack", "discord"])("a team that is a group on %s", (platform) =
   it.runIf(hasPostgres)(
     "tells the admins once of a failure that lasts, and of its end",
     async () => {
-      const team = await setUpOwners(platform, ["omar"], { database: "postgres" });
+      const team = await setUpOwners(platform, ["omar"]);
       await minutePasses(team);
       team.chat.breakGroups(true);
       await minutePasses(team, 5);
@@ -154,7 +154,7 @@ describe.each(["slack", "discord"])("a team that is a group on %s", (platform) =
   );
 
   it.runIf(hasPostgres)("is asked through the server by a shell, which has no bot", async () => {
-    const team = await setUpOwners(platform, ["ali"], { database: "postgres" });
+    const team = await setUpOwners(platform, ["ali"]);
     await minutePasses(team, 0);
     team.chat.setGroup("owners", ["omar"]);
     await team.database.query("update team_sources set answered = '{}'");
@@ -192,7 +192,7 @@ describe.each(["slack", "discord"])("a team that is a group on %s", (platform) =
 
 it("does not start a step whose voter leaves the team after the last question", async () => {
   const { actions, runs, hooks } = flagActions();
-  const team = await setUpOwners("slack", ["omar"], { actions });
+  const team = await setUpOwners(undefined, ["omar"], { actions });
   const card = await team.ask("olga", call("flags_set", { flag: "a" }));
   const { reached, release } = holdUp(hooks, "preview");
   await team.chat.click("omar", card, "Approve");
@@ -265,7 +265,7 @@ describe("a team that is a calendar", () => {
   });
 
   it("keeps a vote that was cast on shift, and hands over on time while the feed is down", async () => {
-    const { team, feed } = await setUpRota({ policy: byOwners(2) });
+    const { team, feed } = await setUpRota({ policy: byOwners(2) }, { platform: "slack" });
     const card = await team.ask("olga");
     await team.chat.click("omar", card, "Approve");
     await team.becomes(card, "1 of 2");
@@ -316,7 +316,7 @@ describe("a team that is a calendar", () => {
   it.runIf(hasPostgres)(
     "names the next shift on an open card, and keeps the address out of everything",
     async () => {
-      const { team, feed } = await setUpRota({ policy: byOwners() }, { database: "postgres" });
+      const { team, feed } = await setUpRota({ policy: byOwners() });
       const card = await team.ask("olga");
       expect(mayApprove(team, card, "ali")).toBe(false);
       await minutePasses(team, 31);

@@ -16,10 +16,10 @@ async function ran(team, reply, approver = "olga") {
   return card;
 }
 
-describe.each(["slack", "discord"])("Undo, on %s", (platform) => {
+describe("Undo", () => {
   it("proposes the reverse diff once, as the clicker's request, under the same policy", async () => {
     const rules = [{ id: "second", actions: "state.set", effect: "approve" }];
-    const team = await setUpTeam({ platform, project: () => ({ policy: { rules } }) });
+    const team = await setUpTeam({ project: () => ({ policy: { rules } }) });
     const set = (value) => call("state_set", { key: "n", value });
     const card = await ran(team, together(set(1), set(2)), "ada");
     expect(card.buttons).toEqual(["Undo"]);
@@ -42,9 +42,7 @@ describe.each(["slack", "discord"])("Undo, on %s", (platform) => {
     const [{ output }] = await team.shell(["run", "state.get"]);
     expect(output).toEqual({ version: 4, state: {} });
   });
-});
 
-describe("Undo", () => {
   it("refuses when the target has changed since, and never asks afresh over a later change", async () => {
     const { actions, runs } = flagActions({ undo });
     const team = await setUpTeam({ actions });

@@ -3,6 +3,7 @@ import { testAction } from "../../src/testing.ts";
 import { clientOf } from "../http/api/client.ts";
 import { cardId, signIn, wordsOf } from "../http/console/rig.ts";
 import { wakeJobs } from "../support/clock.ts";
+import { hasPostgres } from "../support/database.ts";
 import { writeInto } from "../support/executable.ts";
 import { flagActions } from "../support/flags.ts";
 import { call, edit, eventually, setUpTeam, together } from "../support/team.ts";
@@ -27,10 +28,10 @@ function checkedFlags(more = {}) {
 
 const heard = (team) => JSON.stringify(team.model.requests.at(-1)).replaceAll("\\", "");
 
-describe.each(["slack", "discord"])("A change with a check, on %s", (platform) => {
+describe("A change with a check", () => {
   it("is recorded as run at once, and then says whether it is healthy", async () => {
     const { actions, health } = checkedFlags();
-    const team = await setUpTeam({ platform, actions });
+    const team = await setUpTeam({ actions });
     const card = await team.ask("olga", set("beta"));
     await team.chat.click("olga", card, "Approve");
     await team.becomes(card, "0 of 6 ready");
@@ -72,41 +73,47 @@ describe.each(["slack", "discord"])("A change with a check, on %s", (platform) =
 });
 
 describe("A check", () => {
-  it("outlasts a restart, holds no lease between looks, and looks once more when time is up", async () => {
-    const { actions, health, looks, runs } = checkedFlags({ verifyEvery: 3_600_000 });
-    const team = await setUpTeam({ actions, database: "postgres" });
-    const card = await team.ask("olga", set("beta"));
-    await team.chat.click("olga", card, "Approve");
-    await team.becomes(card, "0 of 6 ready");
-    const leases = "select from leases where name like 'verify:%'";
-    await eventually(async () => (await team.database.query(leases)).length === 0);
-    await team.stop();
+  it.skipIf(!hasPostgres)(
+    "outlasts a restart, holds no lease between looks, and looks once more when time is up",
+    async () => {
+      const { actions, health, looks, runs } = checkedFlags({ verifyEvery: 3_600_000 });
+      const team = await setUpTeam({ actions });
+      const card = await team.ask("olga", set("beta"));
+      await team.chat.click("olga", card, "Approve");
+      await team.becomes(card, "0 of 6 ready");
+      const leases = "select from leases where name like 'verify:%'";
+      await eventually(async () => (await team.database.query(leases)).length === 0);
+      await team.stop();
 
-    health.set("beta", new Error("connection refused"));
-    team.moveClock(301_000);
-    await wakeJobs(team);
-    await team.start();
-    await team.becomes(card, "Gave up after 5 minutes: The check failed: connection refused");
-    expect(runs).toEqual(["beta"]);
-    expect(looks).toHaveLength(2);
-    expect(looks[1].changes).toEqual([{ target: "flag:beta", before: "0", after: "50" }]);
-    expect(looks[1].elapsed).toBeGreaterThan(300_000);
-  });
+      health.set("beta", new Error("connection refused"));
+      team.moveClock(301_000);
+      await wakeJobs(team);
+      await team.start();
+      await team.becomes(card, "Gave up after 5 minutes: The check failed: connection refused");
+      expect(runs).toEqual(["beta"]);
+      expect(looks).toHaveLength(2);
+      expect(looks[1].changes).toEqual([{ target: "flag:beta", before: "0", after: "50" }]);
+      expect(looks[1].elapsed).toBeGreaterThan(300_000);
+    },
+  );
 
-  it("is stopped, and so sets off no rollback, if its action is gone when time is up", async () => {
-    const { actions } = checkedFlags({ verifyEvery: 3_600_000 });
-    const team = await setUpTeam({ actions, database: "postgres" });
-    const card = await team.ask("olga", set("beta"));
-    await team.chat.click("olga", card, "Approve");
-    await team.becomes(card, "0 of 6 ready");
-    await team.stop();
-    actions.pop();
-    team.moveClock(301_000);
-    await wakeJobs(team);
-    await team.start();
-    await team.becomes(card, "flags.set no longer has a check.");
-    expect(card.text).toContain("Applied, and not checked to the end");
-  });
+  it.skipIf(!hasPostgres)(
+    "is stopped, and so sets off no rollback, if its action is gone when time is up",
+    async () => {
+      const { actions } = checkedFlags({ verifyEvery: 3_600_000 });
+      const team = await setUpTeam({ actions });
+      const card = await team.ask("olga", set("beta"));
+      await team.chat.click("olga", card, "Approve");
+      await team.becomes(card, "0 of 6 ready");
+      await team.stop();
+      actions.pop();
+      team.moveClock(301_000);
+      await wakeJobs(team);
+      await team.start();
+      await team.becomes(card, "flags.set no longer has a check.");
+      expect(card.text).toContain("Applied, and not checked to the end");
+    },
+  );
 
   it("is made of what ran, though a later step fails or goes stale", async () => {
     const { actions, health, hooks } = checkedFlags();

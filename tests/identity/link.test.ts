@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { hasPostgres, quickest } from "../support/database.ts";
+import { hasPostgres } from "../support/database.ts";
 import { browserOf, setUpSso } from "../support/oidc.ts";
 import { setUpTeam } from "../support/team.ts";
 
@@ -11,54 +11,54 @@ const BEFORE_CALLBACK = { stopBefore: "/oidc/callback" };
 const MINUTE = 60_000;
 
 describe("link", () => {
-  it.each([
-    ["slack", "embedded"],
-    ["discord", quickest],
-  ])("gives a newcomer on %s their role, until they unlink", async (platform, database) => {
-    const team = await setUpSso({ platform, database, people: people() });
-    expect(await team.command("sam", "whoami")).toContain("send /sayso link and sign in");
+  it.each(["slack", "discord"])(
+    "gives a newcomer on %s their role, until they unlink",
+    async (platform) => {
+      const team = await setUpSso({ platform, people: people() });
+      expect(await team.command("sam", "whoami")).toContain("send /sayso link and sign in");
 
-    const url = await team.linkUrl("sam");
-    expect(url.startsWith(team.url)).toBe(true);
-    const page = await browserOf("sam").open(url);
-    expect(page.text).toContain("Sam &lt;b&gt; (sam@example.com)");
-    expect(page.text).toContain(team.chat.account("sam"));
-    expect(page.text).toContain("Never give this code to anyone");
-    const lead = platform === "discord" ? "/sayso other command:" : "/sayso ";
-    expect(page.text).toContain(`>${lead}link ${page.code}<`);
-    expect(page.headers.get("content-security-policy")).toContain("default-src 'none'");
-    expect(page.headers.get("cache-control")).toBe("no-store");
-    expect(page.headers.get("referrer-policy")).toBe("no-referrer");
+      const url = await team.linkUrl("sam");
+      expect(url.startsWith(team.url)).toBe(true);
+      const page = await browserOf("sam").open(url);
+      expect(page.text).toContain("Sam &lt;b&gt; (sam@example.com)");
+      expect(page.text).toContain(team.chat.account("sam"));
+      expect(page.text).toContain("Never give this code to anyone");
+      const lead = platform === "discord" ? "/sayso other command:" : "/sayso ";
+      expect(page.text).toContain(`>${lead}link ${page.code}<`);
+      expect(page.headers.get("content-security-policy")).toContain("default-src 'none'");
+      expect(page.headers.get("cache-control")).toBe("no-store");
+      expect(page.headers.get("referrer-policy")).toBe("no-referrer");
 
-    const retyped = page.code.toLowerCase().replace("-", " ").replace("-", "–");
-    expect(await team.command("sam", `link ${retyped}`)).toContain("Your role in ops: operator.");
-    const whoami = await team.command("sam", "whoami");
-    expect(whoami).toContain("operator from your identity's claims");
-    expect(whoami).toContain("Email: sam@example.com\nGroups: dev");
-    expect(await team.command("sam", `link ${page.code}`)).toContain("No code is waiting");
+      const retyped = page.code.toLowerCase().replace("-", " ").replace("-", "–");
+      expect(await team.command("sam", `link ${retyped}`)).toContain("Your role in ops: operator.");
+      const whoami = await team.command("sam", "whoami");
+      expect(whoami).toContain("operator from your identity's claims");
+      expect(whoami).toContain("Email: sam@example.com\nGroups: dev");
+      expect(await team.command("sam", `link ${page.code}`)).toContain("No code is waiting");
 
-    expect(await team.command("sam", "unlink")).toContain("dropped that identity's claims");
-    expect(await team.command("sam", "whoami")).toContain("You have no role here yet.");
-    expect(await team.command("sam", "unlink")).toContain("not linked");
+      expect(await team.command("sam", "unlink")).toContain("dropped that identity's claims");
+      expect(await team.command("sam", "whoami")).toContain("You have no role here yet.");
+      expect(await team.command("sam", "unlink")).toContain("not linked");
 
-    const events = await team.identityEvents();
-    expect(events.map(({ type }) => type)).toEqual([
-      "identity.linked",
-      "identity.refused",
-      "identity.unlinked",
-    ]);
-    expect(events[0].payload).toMatchObject({
-      subject: "sam",
-      email: "sam@example.com",
-      roles: [{ before: [], after: ["operator"] }],
-    });
-    const lasting = JSON.stringify([await team.audit(), team.logs, team.chat.posts]);
-    for (const secret of [url.split("/").at(-1), page.code, retyped, ...team.idp.refreshTokens]) {
-      expect(lasting).not.toContain(secret);
-    }
-    await team.stop();
-    expect(await team.database.query("select from logins")).toEqual([]);
-  });
+      const events = await team.identityEvents();
+      expect(events.map(({ type }) => type)).toEqual([
+        "identity.linked",
+        "identity.refused",
+        "identity.unlinked",
+      ]);
+      expect(events[0].payload).toMatchObject({
+        subject: "sam",
+        email: "sam@example.com",
+        roles: [{ before: [], after: ["operator"] }],
+      });
+      const lasting = JSON.stringify([await team.audit(), team.logs, team.chat.posts]);
+      for (const secret of [url.split("/").at(-1), page.code, retyped, ...team.idp.refreshTokens]) {
+        expect(lasting).not.toContain(secret);
+      }
+      await team.stop();
+      expect(await team.database.query("select from logins")).toEqual([]);
+    },
+  );
 
   it("outlives a preview, and takes one answer from the browser that began it", async () => {
     const team = await setUpSso({ people: people() });

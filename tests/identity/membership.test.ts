@@ -33,6 +33,30 @@ describe.each(["discord", "slack"])("somebody who is no longer a member on %s", 
     expect(team.read()).toBe(APP_YAML);
   });
 
+  it("loses their token, their console and their webhook", async () => {
+    const team = await setUp(platform, "admin");
+    await team.reconfigure({ members: {}, everyone: { [team.chat.audience]: "admin" } });
+    const hook = await team.create("webhooks create hello bearer --prompt hello");
+    const api = await clientOf(team, "ci", { by: "sam" });
+    const agent = await agentOf(team, "sam");
+    const browser = await signIn(team, "sue");
+    expect((await api.post("intents", READ)).status).toBe(200);
+    expect((await browser.get("/console/p/ops/audit")).status).toBe(200);
+
+    for (const person of ["ada", "sam", "sue"]) leave(team, person);
+    await expect(agent.tools()).rejects.toThrow("has no role");
+    expect((await api.post("intents", READ)).refusal).toBe("403 forbidden");
+    expect((await browser.get("/console/p/ops/audit")).status).toBe(404);
+    await hook.send({});
+    await eventually(async () => (await team.auditTypes()).includes("webhook.paused"));
+    expect(await team.runs()).toEqual([]);
+  });
+});
+
+// Each of these asks the bot the same question as above, so one platform is enough.
+describe("somebody who is no longer a member", () => {
+  const platform = "discord";
+
   it("has no vote that counts", async () => {
     const policy = { rules: [{ id: "two", effect: "approve", approvers: { count: 2 } }] };
     const team = await setUp(platform, "admin", { policy });
@@ -52,25 +76,6 @@ describe.each(["discord", "slack"])("somebody who is no longer a member on %s", 
     await team.chat.click("ada", card, "Cancel");
     await team.sees("You no longer have a role in this project");
     expect(team.model.requests).toHaveLength(1);
-  });
-
-  it("loses their token, their console and their webhook", async () => {
-    const team = await setUp(platform, "admin");
-    await team.reconfigure({ members: {}, everyone: { [team.chat.audience]: "admin" } });
-    const hook = await team.create("webhooks create hello bearer --prompt hello");
-    const api = await clientOf(team, "ci", { by: "sam" });
-    const agent = await agentOf(team, "sam");
-    const browser = await signIn(team, "sue");
-    expect((await api.post("intents", READ)).status).toBe(200);
-    expect((await browser.get("/console/p/ops/audit")).status).toBe(200);
-
-    for (const person of ["ada", "sam", "sue"]) leave(team, person);
-    await expect(agent.tools()).rejects.toThrow("has no role");
-    expect((await api.post("intents", READ)).refusal).toBe("403 forbidden");
-    expect((await browser.get("/console/p/ops/audit")).status).toBe(404);
-    await hook.send({});
-    await eventually(async () => (await team.auditTypes()).includes("webhook.paused"));
-    expect(await team.runs()).toEqual([]);
   });
 
   it.runIf(hasPostgres)("has their schedule paused", async () => {

@@ -25,6 +25,7 @@ describe("refreshing", () => {
 
     team.idp.people.sam = sam;
     expect(await team.link("sam")).toContain("Your role in ops: admin.");
+    expect(await team.command("sam", "unlink")).toContain("dropped that identity's claims");
     const events = await team.identityEvents();
     expect(events.map(({ type }) => type)).toEqual([
       "identity.linked",
@@ -32,6 +33,7 @@ describe("refreshing", () => {
       "person.suspended",
       "person.reinstated",
       "identity.linked",
+      "identity.unlinked",
     ]);
     expect(events[1].payload.roles).toMatchObject([{ before: ["operator"], after: ["admin"] }]);
     expect(events[2].payload.cause).toBe("provider");

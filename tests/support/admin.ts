@@ -48,7 +48,8 @@ export async function setUpTwoProjects(options = {}) {
     return data;
   }
 
-  return Object.assign(team, { answer, propose, json, audit: (project) => json("audit", project) });
+  const audit = team.env.DATABASE_URL ? team.audit : (project) => json("audit", project);
+  return Object.assign(team, { answer, propose, json, audit });
 }
 
 export const PROVIDER = { identity: { oidc: { issuer: "https://login.test", clientId: "sayso" } } };

@@ -37,9 +37,18 @@ export const edit = (old, replacement, path = "app.yaml") =>
 export const together = (...replies) => ({ calls: replies.flatMap(({ calls }) => calls) });
 export const RAISE_TIMEOUT = edit("timeout: 30", "timeout: 60");
 
-/** Waits until `look` returns something, and returns it. */
+/** Waits until `look` returns something, and returns it. The longer it waits, the less it looks. */
 export function eventually(look) {
-  return vi.waitUntil(look, { timeout: Number(process.env.PATIENCE_MS ?? 45_000), interval: 15 });
+  const timeout = Number(process.env.PATIENCE_MS ?? 45_000);
+  let [ticks, dueAt] = [0, 0];
+  function lookIfDue() {
+    if (ticks++ < dueAt) return undefined;
+    const found = look();
+    // A promise stands for a query or a request, which costs far more than a look at a list.
+    if (found instanceof Promise) dueAt = ticks + Math.min(ticks / 5 - 1, 6);
+    return found;
+  }
+  return vi.waitUntil(lookIfDue, { timeout, interval: 15 });
 }
 
 /**
@@ -67,7 +76,7 @@ export async function setUpTeam(options = {}) {
  */
 export function shareTeam(options = {}) {
   // The embedded database cannot be asked whether work is left.
-  if (!hasPostgres) return () => setUpTeam(options);
+  if (!hasPostgres || options.database === "embedded") return () => setUpTeam(options);
   let shared;
   async function close() {
     const closing = shared?.close();

@@ -104,23 +104,28 @@ describe.skipIf(!hasAlertmanager)("with a real Alertmanager", () => {
     },
   );
 
-  it("a storm of 500 groups loses none, and starts ten investigations", async () => {
-    const team = await setUpAlerts({ platform: "slack" });
+  // Either is several times what Sayso takes at once, lists in a post or reads in a batch.
+  const GROUPS = isExhaustive ? 500 : 150;
+
+  it(`a storm of ${GROUPS} groups loses none, and starts ten investigations`, async () => {
+    const team = await setUpAlerts();
     const { chat, model } = team;
     // No group changes, and looking at each five times a second would keep a core busy.
     const alertmanager = await alertmanagerFor(team, { group_interval: "10s" });
-    const storm = Array.from({ length: 500 }, (_, at) => pod("a", `Storm${at}x`));
+    const storm = Array.from({ length: GROUPS }, (_, at) => pod("a", `Storm${at}x`));
     const named = () => {
       const texts = chat.posts.map(({ text, file }) => `${text} ${file?.text}`);
       return new Set(texts.join().match(/Storm\d+x/g)).size;
     };
     await alertmanager.fire(...storm);
-    await eventually(() => model.requests.length === 10 && named() === 500);
+    await eventually(() => model.requests.length === 10 && named() === GROUPS);
     expect(team.headers()).toHaveLength(10);
     expect(chat.posts.length).toBeLessThan(60);
-    expect(await team.answer("ada", "status")).toContain("prod: 500 firing, 490 of them not");
+    expect(await team.answer("ada", "status")).toContain(
+      `prod: ${GROUPS} firing, ${GROUPS - 10} of them not`,
+    );
     const metrics = await (await fetch(`${team.url}/metrics`)).text();
-    expect(metrics).toContain('sayso_incidents{project="ops",status="waiting"} 490');
+    expect(metrics).toContain(`sayso_incidents{project="ops",status="waiting"} ${GROUPS - 10}`);
 
     const waits = /^(\w+) (Storm\w+) .* not investigated yet$/m;
     const [, id, title] = waits.exec(await team.answer("vic", "incidents"));

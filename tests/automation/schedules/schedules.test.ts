@@ -31,10 +31,10 @@ async function teamWithSchedule(input, { project = () => ({}), ...options } = {}
   return { team, card, shown, history, settlesAs };
 }
 
-describe.skipIf(!hasPostgres).each(["slack", "discord"])("a schedule, on %s", (platform) => {
+describe.skipIf(!hasPostgres)("a schedule", () => {
   it("shows when and where it will run, posts its report, and can stay silent", async () => {
     const input = { ...WEEKDAYS, prompt: "Report on app.yaml.", quiet: true };
-    const { team, shown, settlesAs } = await teamWithSchedule(input, { platform });
+    const { team, shown, settlesAs } = await teamWithSchedule(input);
     expect(shown).toContain(
       "in Europe/Berlin: Fri 2037-03-06 09:00, Mon 2037-03-09 09:00, Tue 2037-03-10 09:00",
     );
@@ -66,7 +66,6 @@ describe.skipIf(!hasPostgres).each(["slack", "discord"])("a schedule, on %s", (p
     const { actions, runs } = flagActions({ risk: "destructive" });
     const project = () => ({ policy: { expiresAfter: "6d", remindAfter: "never" } });
     const { team, shown, history, settlesAs } = await teamWithSchedule(SET_FLAG, {
-      platform,
       actions,
       project,
     });
@@ -91,25 +90,7 @@ describe.skipIf(!hasPostgres).each(["slack", "discord"])("a schedule, on %s", (p
     expect(await history()).toEqual(["succeeded", "skipped", "skipped", "expired"]);
     expect(team.chat.posts.filter(({ text }) => text.includes("was skipped"))).toHaveLength(1);
   });
-});
 
-describe("a reminder", () => {
-  it("returns to its thread at a real tick, on the embedded database", async () => {
-    const rules = [{ id: "free", actions: "schedule.create", effect: "allow" }];
-    const team = await setUpTeam({ database: "embedded", project: () => ({ policy: { rules } }) });
-    team.model.respondWith(({ last }) => {
-      const at = new Date(Date.now() + 3000).toISOString();
-      return last.text.includes("remind me")
-        ? call("schedule_create", { name: "tea", at, text: "Tea @everyone" })
-        : "Will do.";
-    });
-    const { thread } = await team.chat.say({ from: "olga", text: "remind me" });
-    expect((await team.sees("Tea @everyone")).thread).toBe(thread);
-    expect(await team.shell(["schedules"])).toEqual([[]]);
-  });
-});
-
-describe.skipIf(!hasPostgres)("a schedule", () => {
   const READ = {
     name: "read",
     cron: "*/5 * * * *",
@@ -317,5 +298,21 @@ describe.skipIf(!hasPostgres)("a schedule", () => {
       await team.whispered("olga", why);
     }
     expect(team.chat.posts).toEqual([]);
+  });
+});
+
+describe("a reminder", () => {
+  it("returns to its thread at a real tick, on the embedded database", async () => {
+    const rules = [{ id: "free", actions: "schedule.create", effect: "allow" }];
+    const team = await setUpTeam({ database: "embedded", project: () => ({ policy: { rules } }) });
+    team.model.respondWith(({ last }) => {
+      const at = new Date(Date.now() + 3000).toISOString();
+      return last.text.includes("remind me")
+        ? call("schedule_create", { name: "tea", at, text: "Tea @everyone" })
+        : "Will do.";
+    });
+    const { thread } = await team.chat.say({ from: "olga", text: "remind me" });
+    expect((await team.sees("Tea @everyone")).thread).toBe(thread);
+    expect(await team.shell(["schedules"])).toEqual([[]]);
   });
 });

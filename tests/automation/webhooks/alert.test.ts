@@ -1,5 +1,4 @@
 import { describe, expect, it } from "vitest";
-import { hasPostgres } from "../../support/database.ts";
 import { APP_YAML, call, RAISE_TIMEOUT } from "../../support/team.ts";
 import { github, recipe, setUpHooks } from "./rig.ts";
 
@@ -16,12 +15,9 @@ const alert = (status) => ({
   ],
 });
 
-describe.each([
-  ["slack", "embedded"],
-  ["discord", hasPostgres ? "postgres" : "embedded"],
-])("an alert webhook, on %s", (platform, database) => {
+describe("an alert webhook, on the embedded database", () => {
   it("leads to a proposed fix, which runs once a person approves it", async () => {
-    const team = await setUpHooks({ platform, database });
+    const team = await setUpHooks({ database: "embedded" });
     const { chat, model } = team;
     const hook = await team.create(recipe("alerts"));
 

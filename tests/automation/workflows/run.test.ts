@@ -92,11 +92,18 @@ describe.each(["slack", "discord"])("a workflow, on %s", (platform) => {
     const edit = (await team.audit()).find(({ payload }) => payload.action === "files.edit");
     expect(edit.payload.origin).toMatchObject({ kind: "workflow", name: "raise" });
   });
+});
 
-  it.skipIf(!hasPostgres)("killed mid-run, finishes with no step repeated", async () => {
+describe.skipIf(!hasPostgres)("a run", () => {
+  const FAN_OUT = `inputs: { flags: { type: list, items: string } }
+steps:
+- { for: flag, in: inputs.flags, parallel: true, steps: [{ action: flags.set, input: { flag: "\${{ flag }}" } }] }
+- post: First edition`;
+
+  it("that is killed midway finishes with no step repeated", async () => {
     const rules = withRules({ id: "edits", actions: "files.edit", effect: "allow" });
     const team = await setUpTeam({
-      platform,
+      platform: "slack",
       project: rules,
       files: { log: "end\n" },
       start: false,
@@ -134,13 +141,6 @@ describe.each(["slack", "discord"])("a workflow, on %s", (platform) => {
       1, 1, 1,
     ]);
   });
-});
-
-describe.skipIf(!hasPostgres)("a run", () => {
-  const FAN_OUT = `inputs: { flags: { type: list, items: string } }
-steps:
-- { for: flag, in: inputs.flags, parallel: true, steps: [{ action: flags.set, input: { flag: "\${{ flag }}" } }] }
-- post: First edition`;
 
   it("waits for days, keeps its version, and ends a fan-out at its first rejection", async () => {
     const { actions, runs } = flagActions({ risk: "destructive" });

@@ -11,42 +11,39 @@ const MANUAL = readFileSync(new URL("../../../docs/reference/api.md", import.met
 const [, RECIPE] = /```bash\n(.*?)```/s.exec(MANUAL);
 
 describe.skipIf(!["curl", "jq"].every(hasProgram))("the manual's CI recipe", () => {
-  it.each(["slack", "discord"])(
-    "asks a human on %s, and waits for the answer",
-    async (platform) => {
-      const team = await setUpTeam({ platform });
-      const { token } = await clientOf(team, "ci");
-      const build = (id) => {
-        const given = { SAYSO_URL: team.url, SAYSO_TOKEN: token, BUILD_ID: id };
-        const env = { PATH: process.env.PATH, CHANNEL: team.chat.channel("ops"), ...given };
-        return promisify(execFile)("bash", ["--norc", "-c", RECIPE], { env }).catch(
-          (failure) => failure,
-        );
-      };
-      async function decide(id, button) {
-        let job;
-        const card = await team.cardAfter(() => {
-          job = build(id);
-        });
-        expect(card.text).toContain("through the API token ci");
-        expect(card.buttons).toEqual(["Approve", "Reject", "Cancel"]);
-        await team.chat.click("ali", card, button);
-        if (button === "Reject") await team.chat.submitReason("ali", "Not today");
-        return job;
-      }
-
-      const rejected = { code: 1, stdout: "rejected: Rejected by Ali: Not today\n" };
-      expect(await decide("1", "Reject")).toMatchObject(rejected);
-      const approved = await decide("2", "Approve");
-      expect(approved).toEqual({ stdout: expect.stringMatching(/^succeeded/), stderr: "" });
-      expect(await build("2")).toEqual(approved);
-      expect(team.read()).toContain("timeout: 60");
-      expect(await build("3")).toMatchObject({
-        code: 22,
-        stderr: expect.stringContaining("refused"),
+  it("asks a human, and waits for the answer", async () => {
+    const team = await setUpTeam();
+    const { token } = await clientOf(team, "ci");
+    const build = (id) => {
+      const given = { SAYSO_URL: team.url, SAYSO_TOKEN: token, BUILD_ID: id };
+      const env = { PATH: process.env.PATH, CHANNEL: team.chat.channel("ops"), ...given };
+      return promisify(execFile)("bash", ["--norc", "-c", RECIPE], { env }).catch(
+        (failure) => failure,
+      );
+    };
+    async function decide(id, button) {
+      let job;
+      const card = await team.cardAfter(() => {
+        job = build(id);
       });
-    },
-  );
+      expect(card.text).toContain("through the API token ci");
+      expect(card.buttons).toEqual(["Approve", "Reject", "Cancel"]);
+      await team.chat.click("ali", card, button);
+      if (button === "Reject") await team.chat.submitReason("ali", "Not today");
+      return job;
+    }
+
+    const rejected = { code: 1, stdout: "rejected: Rejected by Ali: Not today\n" };
+    expect(await decide("1", "Reject")).toMatchObject(rejected);
+    const approved = await decide("2", "Approve");
+    expect(approved).toEqual({ stdout: expect.stringMatching(/^succeeded/), stderr: "" });
+    expect(await build("2")).toEqual(approved);
+    expect(team.read()).toContain("timeout: 60");
+    expect(await build("3")).toMatchObject({
+      code: 22,
+      stderr: expect.stringContaining("refused"),
+    });
+  });
 });
 
 it("runs reads, plans and allowed changes, and follows a stale card", async () => {

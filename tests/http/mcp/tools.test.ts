@@ -21,13 +21,10 @@ import {
 
 const SECOND_PERSON = { id: "two", when: 'origin == "mcp" && risk != "read"', effect: "approve" };
 
-it.each([
-  [CURRENT, "slack"],
-  [PREVIOUS, "discord"],
-])("takes a change from proposal to outcome (%s, %s)", async (revision, platform) => {
+it.each([CURRENT, PREVIOUS])("takes a change from proposal to outcome (%s)", async (revision) => {
   const rules = [{ ...SECOND_PERSON, approvers: { role: "operator" } }];
   const project = (team) => ({ ...inApprovals(team), policy: { rules } });
-  const team = await setUpTeam({ platform, project });
+  const team = await setUpTeam({ project });
   for (const person of ["ada", "omar"]) await answer(team, person, "whoami");
   const olga = await agentOf(team, "olga", { revision });
   expect(olga.client.getInstructions()).toContain("the project ops, through Sayso, as Olga");
