@@ -19,27 +19,24 @@ async function restore(version: string, kind = "postgres") {
   const facts = JSON.parse(read("facts.json"));
   const env = { SAYSO_SECRET: facts.secret };
   const team = await setUpTeam({ platform: "slack", start: false, database: kind, env });
+  // Sayso's clock goes back. Postgres's cannot, so the jobs that it times move forward.
+  const age = Date.now() - Date.parse(facts.madeAt);
+  team.moveClock(-age);
+  const shift = `interval '${Math.round(age / 1000)} seconds'`;
+  const dump = `${read("dump.sql")};
+    update pgboss.job set start_after = start_after + ${shift}, keep_until = keep_until + ${shift}`;
+
   if (kind === "postgres") {
     const empty = await emptyDatabase("postgres", "", "template0");
     onTestFinished(() => empty.drop());
     // On a connection of its own, since a dump changes its session's settings.
-    await queryPostgres(empty.env.DATABASE_URL, read("dump.sql"));
+    await queryPostgres(empty.env.DATABASE_URL, dump);
     team.env.DATABASE_URL = empty.env.DATABASE_URL;
     team.database = empty;
   } else {
-    const clear = "drop schema public, pgboss cascade; create schema public;";
-    await team.database.query(clear + read("dump.sql"));
+    await team.database.query(`drop schema public, pgboss cascade; create schema public; ${dump}`);
   }
-  const { database } = team;
   cpSync(join(FIXTURES, version, "project"), team.folder, { recursive: true });
-
-  // Sayso's clock goes back. Postgres's cannot, so the jobs that it times move forward.
-  const age = Date.now() - Date.parse(facts.madeAt);
-  team.moveClock(-age);
-  await database.query(
-    "update pgboss.job set start_after = start_after + $1, keep_until = keep_until + $1",
-    [`${Math.round(age / 1000)} seconds`],
-  );
 
   const { messages, posts, buttons } = team.chat.workspace;
   messages.push(...facts.slack.messages);

@@ -57,6 +57,8 @@ describe("the executable", () => {
       expect(await team.cli(["audit", "verify"])).toMatchObject({ code: 0 });
       if (database === "embedded") {
         expect(statSync(join(team.folder, ".sayso/shell.sock")).mode & 0o777).toBe(0o600);
+        const rival = await team.cli(["start"]);
+        expect(rival).toMatchObject({ code: 1, stderr: expect.stringContaining("Another Sayso") });
       }
 
       second.child.kill("SIGTERM");
@@ -76,21 +78,6 @@ describe("the executable", () => {
       expect(JSON.stringify(logs)).not.toContain("raise the timeout");
     });
   }
-
-  it("answers a message that it had acknowledged when it was killed", async () => {
-    const team = await setUpTeam({ platform: "slack", database: "embedded", start: false });
-    const first = await team.spawn();
-    team.model.respondWith(() => new Promise(() => {}));
-    await team.chat.say({ from: "vic", text: "are you there?" });
-    await eventually(() => team.model.requests.length > 0);
-    first.child.kill("SIGKILL");
-    await first.exited;
-
-    team.model.respondWith(() => "I am back.");
-    await team.start();
-    await team.sees("I am back.");
-    expect(team.model.requests.at(-1).messages).toHaveLength(1);
-  });
 
   it("finishes the turn in hand on SIGTERM, and exits 0", async () => {
     const team = await setUpTeam({ platform: "slack", start: false });

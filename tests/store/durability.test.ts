@@ -9,20 +9,30 @@ async function readiness({ url }) {
   return { status: response.status, ...(await response.json()) };
 }
 
-it("keeps a card that ran settled through a power cut of the embedded database", async () => {
+it("keeps a card that ran settled, and answers an acknowledged message, after a power cut of the embedded database", async () => {
   const team = await setUpTeam({ platform: "slack", database: "embedded", start: false });
   const doomed = await team.spawn({ preload: ["power-cut.mjs"] });
   const card = await team.ask("olga", edit("retries: 3\n", "retries: 3\nadded: true\n"));
   team.model.script("All done.");
   await team.chat.click("olga", card, "Approve");
   await team.sees("All done.");
+  team.model.respondWith(() => new Promise(() => {}));
+  const asked = team.model.requests.length;
+  await team.chat.say({ from: "vic", text: "are you there?" });
+  await eventually(() => team.model.requests.length > asked);
   doomed.child.kill("SIGKILL");
   await doomed.exited;
   const database = join(team.folder, ".sayso", "db");
   rmSync(database, { recursive: true });
   renameSync(join(team.folder, "disk"), database);
 
+  team.model.respondWith(({ last }) =>
+    last.text.includes("are you there?") ? "I am back." : "All done.",
+  );
   await team.start();
+  await team.sees("I am back.");
+  const again = team.model.requests.findLast(({ last }) => last.text.includes("are you there?"));
+  expect(again.messages).toHaveLength(1);
   expect(await team.auditTypes()).toEqual(
     expect.arrayContaining(["vote.cast", "intent.started", "intent.succeeded"]),
   );

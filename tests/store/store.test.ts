@@ -28,9 +28,8 @@ onEachDatabase("the store", (kind) => {
 });
 
 describe("the embedded database", () => {
-  it("is held by one process, which serves the shell of others", async () => {
-    const team = await setUpTeam({ platform: "slack", database: "embedded", start: false });
-    await team.spawn();
+  it("is held by one Sayso, which serves the shell of others", async () => {
+    const team = await setUpTeam({ database: "embedded" });
     const second = await team.cli(["start"]);
     expect(second).toMatchObject({
       code: 1,

@@ -26,6 +26,7 @@ export default async function setUp(project) {
   }
   const folder = mkdtempSync(join(tmpdir(), "sayso-templates-"));
   const postgres = programs && (await startPostgres(programs));
+  if (postgres) await compressQuickly(postgres.url);
   if (postgres) await makeTemplate(postgres.url, folder);
   const settings = {
     server_reset_query: RESET_SESSION,
@@ -57,6 +58,16 @@ function canRunProgramsIn(parent) {
   const { status } = spawnSync(join(folder, "program"));
   rmSync(folder, { recursive: true });
   return status === 0;
+}
+
+/** Postgres's own method is several times slower on big values. Not every build has this one. */
+async function compressQuickly(server) {
+  const admin = (text) => queryPostgres(`${server}/postgres`, text);
+  const offered =
+    "select from pg_settings where name = 'default_toast_compression' and 'lz4' = any (enumvals)";
+  if ((await admin(offered)).length === 0) return;
+  await admin("alter system set default_toast_compression = lz4");
+  await admin("select pg_reload_conf()");
 }
 
 /** Copying a database that Sayso has set up is much quicker than setting one up for each test. */
