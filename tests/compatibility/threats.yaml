@@ -36,7 +36,7 @@ Somebody asks through an alert:
 
 A coding agent approves its own change:
   http/mcp/tools.test.ts:
-    - "takes a change from proposal to outcome (%s, %s)"
+    - "takes a change from proposal to outcome (%s)"
     - "sends the card by DM, with a client's name that cannot pass for Sayso's words"
 
 Somebody abuses break glass:
