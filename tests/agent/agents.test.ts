@@ -90,13 +90,10 @@ test("an agent is reached by name or by channel, and is held to its actions", as
   rmSync(join(team.folder, "agents/reader"), { recursive: true });
   const rival = `---\nmodel: a\nchannels: ${chat.channel("edits")}\n---\nMine.`;
   writeInto(team.folder, "agents/rival/agent.md", rival);
-  await eventually(async () => {
-    const [agents] = await team.shell(["agents"]);
-    return (
-      agents.map(({ name }) => name).join() === "sayso,ops/editor,rival" &&
-      team.logs.some(({ removed }) => removed?.length)
-    );
-  });
+  await eventually(() => team.logs.some(({ removed }) => removed?.length));
+  await eventually(() => team.logs.some(({ added }) => added?.includes("agents/rival/agent.md")));
+  const [agents] = await team.shell(["agents"]);
+  expect(agents.map(({ name }) => name)).toEqual(["sayso", "ops/editor", "rival"]);
   await chat.say({ from: "olga", text: "more", thread });
   await team.sees("The agent reader no longer exists");
   await chat.say({ from: "olga", text: "anyone?", channel: "edits" });

@@ -43,7 +43,7 @@ async function teamWithCard() {
     }),
     start: false,
   });
-  await team.start({ alertCheckMs: 40 });
+  await team.start({ alertCheckMs: 250 });
   const call = `files.write path=é.txt content="né ${TOKEN}" --ticket OPS-7`;
   await team.chat.click("ada", await team.propose("olga", call), "Approve");
   await team.sees("Done: it succeeded");

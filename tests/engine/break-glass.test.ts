@@ -143,10 +143,12 @@ it("takes no message in a terminal for an answer because it begins with the word
   writeInto(cwd, "workspace/app.yaml", "timeout: 30\n");
   writeInto(cwd, "sayso.yaml", JSON.stringify({ projects: { ops } }));
   await emptyDatabase("embedded", cwd);
-  const ask = "/as bob\n/run files.delete path=app.yaml\n";
-  const chat = async (input) => (await runCli(["chat"], { cwd, input: ask + input })).stdout;
-  expect(await chat("break this into two steps\n")).not.toContain("Glass broken");
-  expect(await chat("b\nCheckout is down.\n")).toMatch(/Done.*Glass broken.*Checkout is down/s);
+  const ask = "/run files.delete path=app.yaml\n";
+  const input = `/as bob\n${ask}break this into two steps\n${ask}b\nCheckout is down.\n`;
+  const { stdout } = await runCli(["chat"], { cwd, input });
+  const [afterMessage, afterAnswer] = stdout.split(ask).slice(1);
+  expect(afterMessage).toContain("The card stays open.");
+  expect(afterAnswer).toMatch(/Done[\s\S]*Glass broken.*Checkout is down/);
 });
 
 it("tells the admins' channel nothing of a card from a DM but that glass was broken", async () => {

@@ -166,7 +166,7 @@ describe("an edit", () => {
     const rules = [{ ...rule, approvers: { role: "operator", count: 2 } }];
     const team = await setUp({ rules, platform: "discord" });
     const { chat } = team;
-    const long = "a long line of text\n".repeat(12_000);
+    const long = `${"a long line of text ".repeat(10)}\n`.repeat(1200);
     await team.ask("olga", call("files_write", { path: "new.txt", content: long }));
     const cardIn = (name) => team.sees("Waiting for approval", ({ channel }) => channel === name);
     const [card, copy] = [await cardIn("ops"), await cardIn("approvals")];

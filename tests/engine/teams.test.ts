@@ -97,7 +97,7 @@ describe.each(["slack", "discord"])("a team that is a group on %s", (platform) =
     team.chat.setGroup("owners", []);
     team.moveClock(MINUTE);
     await team.chat.slash("olga", "run files.write path=a.txt content=a");
-    await eventually(async () => JSON.stringify(await team.auditTypes()).includes("denied"));
+    await team.whispered("olga", "Owners only.");
     expect(await eventsOf(team, "intent.denied")).toMatchObject([
       { payload: { summary: expect.stringContaining("Owners only.") } },
     ]);

@@ -1,12 +1,12 @@
 import { describe, expect, it } from "vitest";
 import { flagActions } from "../support/flags.ts";
-import { call, setUpTeam, together } from "../support/team.ts";
+import { call, setUpTeam, shareTeam, together } from "../support/team.ts";
 
 /** It does not look at the flag, so any check is the engine's. */
 const undo = ({ flag }, { changes: [{ before }] }) => [
   { action: "flags.set", input: { flag, percent: Number(before) } },
 ];
-const flag = (percent) => call("flags_set", { flag: "beta", percent });
+const flag = (percent, name = "beta") => call("flags_set", { flag: name, percent });
 
 async function ran(team, reply, approver = "olga") {
   const card = await team.ask("olga", reply);
@@ -17,6 +17,15 @@ async function ran(team, reply, approver = "olga") {
 }
 
 describe("Undo", () => {
+  /** The flags "wrong" and "many" have faulty reverses. */
+  function faultyUndo(input, context) {
+    if (input.flag === "wrong") return [{ action: "flags.set", input: { ...input, percent: 1 } }];
+    return Array(input.flag === "many" ? 51 : 1).fill(undo(input, context)[0]);
+  }
+  const { actions, runs } = flagActions({ undo: faultyUndo });
+  const sharedTeam = shareTeam({ actions });
+  const runsOf = (name) => runs.filter((one) => one === name);
+
   it("proposes the reverse diff once, as the clicker's request, under the same policy", async () => {
     const rules = [{ id: "second", actions: "state.set", effect: "approve" }];
     const team = await setUpTeam({ project: () => ({ policy: { rules } }) });
@@ -44,8 +53,7 @@ describe("Undo", () => {
   });
 
   it("refuses when the target has changed since, and never asks afresh over a later change", async () => {
-    const { actions, runs } = flagActions({ undo });
-    const team = await setUpTeam({ actions });
+    const team = await sharedTeam();
     const first = await ran(team, flag(10));
     const second = await ran(team, flag(20));
     await team.chat.click("olga", first, "Undo");
@@ -55,9 +63,9 @@ describe("Undo", () => {
     await ran(team, flag(30));
     await team.chat.click("olga", reverse, "Approve");
     await team.becomes(reverse, "again, if that is still wanted");
-    await team.stop();
+    await team.settle();
     expect(team.chat.posts.filter(({ buttons }) => buttons.includes("Approve"))).toEqual([]);
-    expect(runs).toHaveLength(3);
+    expect(runsOf("beta")).toHaveLength(3);
     expect(await team.auditTypes()).toContain("undo.refused");
   });
 
@@ -70,19 +78,17 @@ describe("Undo", () => {
   });
 
   it("refuses a reverse that would not put the target back", async () => {
-    const wrong = () => [{ action: "flags.set", input: { flag: "beta", percent: 1 } }];
-    const team = await setUpTeam(flagActions({ undo: wrong }));
-    await team.chat.click("olga", await ran(team, flag(10)), "Undo");
+    const team = await sharedTeam();
+    await team.chat.click("olga", await ran(team, flag(10, "wrong")), "Undo");
     expect(await team.whispered("olga", "cannot be undone")).toContain(
       "cannot be put back exactly",
     );
   });
-});
 
-it("Undo says so when the reverse would not fit on a card", async () => {
-  const { actions, runs } = flagActions({ undo: (...args) => Array(51).fill(undo(...args)[0]) });
-  const team = await setUpTeam({ actions });
-  await team.chat.click("olga", await ran(team, flag(50)), "Undo");
-  await team.whispered("olga", "takes 51 steps, and a card holds 50");
-  expect(runs).toEqual(["beta"]);
+  it("says so when the reverse would not fit on a card", async () => {
+    const team = await sharedTeam();
+    await team.chat.click("olga", await ran(team, flag(50, "many")), "Undo");
+    await team.whispered("olga", "takes 51 steps, and a card holds 50");
+    expect(runsOf("many")).toHaveLength(1);
+  });
 });

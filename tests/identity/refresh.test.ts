@@ -102,8 +102,7 @@ describe.skipIf(!hasPostgres)("refreshing, as time passes", () => {
     team.idp.refused.length = 0;
     await restartAfter(team, "1 hour");
     await eventually(() => team.idp.refused.length === Object.keys(refusals).length);
-    await team.stop();
-    await team.start();
+    await team.settle();
   }
 
   it("asks once for a new sign-in after a routine expiry, and suspends nobody", async () => {

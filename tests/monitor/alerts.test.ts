@@ -25,7 +25,7 @@ describe.skipIf(!hasPostgres)("the admin channel", () => {
     });
     const { chat, database } = team;
     const { SAYSO_SECRET, DATABASE_URL } = team.env;
-    const alertCheckMs = 40;
+    const alertCheckMs = 120;
     await team.start({ alertCheckMs });
     const { start } = await import("../../dist/index.js");
     const env = { PORT: "0", LOG_LEVEL: "silent", SAYSO_SECRET, DATABASE_URL };
@@ -122,7 +122,7 @@ it("tells the admins of a budget that had too little left for an approved card",
       policy: { limits: { dailyBudget: 7 } },
     }),
   });
-  await team.start({ alertCheckMs: 40 });
+  await team.start({ alertCheckMs: 120 });
   const buy = () => team.cardAfter(() => team.chat.say({ from: "olga", text: "/run buy" }));
   const [first, second] = [await buy(), await buy()];
   await team.chat.click("olga", first, "Approve");

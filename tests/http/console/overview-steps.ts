@@ -45,7 +45,7 @@ export async function checkOverview(team, { ada, vic, look }) {
     from: "olga",
     text: '/run schedule.create name=yearly cron=@yearly prompt="Hi"',
   });
-  await eventually(async () => (await json("schedules"))[0].length > 0);
+  await team.sees("first runs");
   await team.cardAfter(() =>
     chat.say({ from: "olga", text: '/workflows run raise services=["app"]' }),
   );
