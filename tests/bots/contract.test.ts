@@ -46,6 +46,7 @@ describe.each(PLATFORMS)("a team on %s", (platform) => {
     await sent.repeatFourWays();
     await team.chat.say({ from: "vic", text: "/whoami", thread: sent.thread });
     await team.sees("You are Vic");
+    await team.sees("Done.");
     await team.settle();
     expect(team.model.requests).toHaveLength(1);
     expect(team.chat.posts.filter(({ text }) => text === "Done.")).toHaveLength(1);

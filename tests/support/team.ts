@@ -29,7 +29,8 @@ const STAND_INS = {
 /** Work has a lease from the commit that brings it until it is done, unless it is pg-boss's. */
 const UNFINISHED_WORK = `
   select name from leases where split_part(name, ':', 1) = any($1)
-  union all select name from pgboss.job where state <= 'active' and start_after <= now()`;
+  union all select name from pgboss.job
+  where state <= 'active' and start_after <= now() and name <> 'dead'`;
 
 export const call = (name, input) => ({ calls: [{ name, input }] });
 export const edit = (old, replacement, path = "app.yaml") =>
