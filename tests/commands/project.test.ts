@@ -77,9 +77,7 @@ onEachDatabase("a project", (database) => {
     await team.becomes(theirs, "Done");
     await team.stop();
     expect(await tablesHolding(team, "CANARY")).toEqual([]);
-    // Each look opens PGlite anew.
-    if (database === "postgres")
-      expect(await tablesHolding(team, "THEIRS")).toContain("audit_events");
+    expect(await tablesHolding(team, "THEIRS")).toContain("audit_events");
     expect(team.logs.filter(({ level }) => level === "error" || level >= 50)).toEqual([]);
   });
 });

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { hasPostgres, isExhaustive, quickest } from "../support/database.ts";
+import { hasPostgres, isExhaustive } from "../support/database.ts";
 import { scratchFolder } from "../support/executable.ts";
 import { APP_YAML, edit, eventually, setUpTeam } from "../support/team.ts";
 
@@ -101,8 +101,7 @@ describe.skipIf(!hasPostgres)("a crash at a commit of a cycle", () => {
 
 it("finishes, repeats or holds each outside effect that a crash cuts off, as its action allows", async () => {
   const script = fileURLToPath(new URL("../support/ledger-server.mjs", import.meta.url));
-  const database = isExhaustive ? "embedded" : quickest;
-  const team = await setUpTeam({ platform: "slack", database, start: false });
+  const team = await setUpTeam({ platform: "slack", database: "embedded", start: false });
   const { chat } = team;
   function keysPaid(to) {
     const file = join(team.folder, `ledger-${to}`);
@@ -126,7 +125,6 @@ it("finishes, repeats or holds each outside effect that a crash cuts off, as its
   await doomed.printed(/previewing for ever/);
   doomed.child.kill("SIGKILL");
   await doomed.exited;
-  if (team.env.DATABASE_URL) await team.hurryRecovery();
   const survivor = await team.spawn({ script });
 
   // Where the target says that it happened, it is finished without a second run. So is the edit.

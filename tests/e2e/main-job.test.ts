@@ -103,7 +103,7 @@ describe("the executable", () => {
     ["discord", "DISCORD_TOKEN", "wrong"],
   ])("names a wrong token on %s (%s), and exits 1", async (platform, variable, token) => {
     const team = await setUpTeam({ platform, env: { [variable]: token }, start: false });
-    const started = await team.cli(["start"]);
+    const started = await team.executable(["start"]);
     expect(started).toMatchObject({ code: 1, stderr: expect.stringContaining(variable) });
     expect(started.stderr).not.toContain("    at ");
     const checked = await team.cli(["doctor"]);

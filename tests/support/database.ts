@@ -80,7 +80,10 @@ const QUIET = { debug() {}, info() {}, warn() {}, error: console.error };
 export async function emptyStore(kind) {
   if (kind === "embedded") {
     embeddedStore ??= await openEmbeddedStore();
-    await embeddedStore.backend.pglite.exec("select tests.empty_tables()");
+    const { rows } = await embeddedStore.backend.pglite.query(
+      "select tests.empty_tables() as emptied",
+    );
+    if (!rows[0].emptied) throw new Error("The embedded database was not emptied.");
     return { store: embeddedStore };
   }
   const { env, drop } = await emptyDatabase(kind);

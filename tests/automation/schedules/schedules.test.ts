@@ -34,7 +34,7 @@ async function teamWithSchedule(input, { project = () => ({}), ...options } = {}
 describe.skipIf(!hasPostgres)("a schedule", () => {
   it("shows when and where it will run, posts its report, and can stay silent", async () => {
     const input = { ...WEEKDAYS, prompt: "Report on app.yaml.", quiet: true };
-    const { team, shown, settlesAs } = await teamWithSchedule(input);
+    const { team, shown, settlesAs } = await teamWithSchedule(input, { platform: "discord" });
     expect(shown).toContain(
       "in Europe/Berlin: Fri 2037-03-06 09:00, Mon 2037-03-09 09:00, Tue 2037-03-10 09:00",
     );

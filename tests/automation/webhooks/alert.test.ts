@@ -15,9 +15,9 @@ const alert = (status) => ({
   ],
 });
 
-describe("an alert webhook, on the embedded database", () => {
+describe("an alert webhook, on Discord and the embedded database", () => {
   it("leads to a proposed fix, which runs once a person approves it", async () => {
-    const team = await setUpHooks({ database: "embedded" });
+    const team = await setUpHooks({ platform: "discord", database: "embedded" });
     const { chat, model } = team;
     const hook = await team.create(recipe("alerts"));
 

@@ -12,7 +12,7 @@ const [, RECIPE] = /```bash\n(.*?)```/s.exec(MANUAL);
 
 describe.skipIf(!["curl", "jq"].every(hasProgram))("the manual's CI recipe", () => {
   it("asks a human, and waits for the answer", async () => {
-    const team = await setUpTeam();
+    const team = await setUpTeam({ platform: "discord" });
     const { token } = await clientOf(team, "ci");
     const build = (id) => {
       const given = { SAYSO_URL: team.url, SAYSO_TOKEN: token, BUILD_ID: id };

@@ -70,8 +70,8 @@ export function stubBot(workspace, { onStart, onStop }) {
     stop: async () => onStop(),
     isConnected: () => true,
     split,
-    async post(place, content, { tag }) {
-      const sent = workspace.messages.find(({ metadata }) => metadata?.tag === tag);
+    async post(place, content, { tag, triedAt }) {
+      const sent = triedAt && workspace.messages.find(({ metadata }) => metadata?.tag === tag);
       const fields = {
         channel: channelOf(place),
         thread_ts: place.thread,

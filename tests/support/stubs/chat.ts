@@ -21,10 +21,11 @@ export function stubChat() {
   const listening = new Map();
   /** By person, the click that has opened a form. */
   const forms = new Map();
+  let acts = 0;
 
   function inbound() {
     if (listening.size === 0) throw new Error("No Sayso is running.");
-    return [...listening.values()].at(-1);
+    return [...listening.values()][acts++ % listening.size];
   }
 
   const account = (person) => `slack:${userId(person)}`;
@@ -96,7 +97,7 @@ export function stubChat() {
   }
 
   return {
-    /** One for each Sayso that starts. The latest hears what people do. */
+    /** One for each Sayso that starts. They take turns to hear what people do. */
     newBot() {
       const bot = stubBot(workspace, {
         onStart: (given) => listening.set(bot, given),
