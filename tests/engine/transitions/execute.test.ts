@@ -4,19 +4,20 @@ import {
   finishLate,
   followPause,
   goStale,
+  isUnfinished,
   leaveUnknown,
   lockResources,
   start,
   waitForResources,
+  waitWith,
 } from "../../../src/engine/transitions/execute.ts";
-import { HOUR, NOW, stateOf, step, summaryOf } from "./states.ts";
+import { HOUR, NOW, PAUSED, stateOf, step, summaryOf } from "./states.ts";
 
 const ONE = [{ id: "one" }];
 const WORKED = { kind: "succeeded", output: "ok" };
 const BROKE = { kind: "failed", message: "No." };
 const ADMINS = [{ platform: "slack", channel: "C0ADMINS" }];
 const ENDED = "free resources, post edit, add to inbox";
-const PAUSED = { rule: "paused", message: "Paused." };
 const OVERDUE = new Date(NOW.getTime() + 24 * HOUR);
 
 const steps = (...statuses) => ({
@@ -42,6 +43,11 @@ describe("an approved proposal", () => {
     ["says whom it waits for", {}, (state) => waitForResources(state, "other"), "approved", "waiting", "post edit, if resources held"],
     ["says that only once", { blockedBy: "other" }, (state) => waitForResources(state, "other"), "approved", "waiting", ""],
     ["expires while it waits", { now: OVERDUE }, (state) => waitForResources(state, "other"), "expired", "expired", `intent.expired, refund, cancel job run, ${ENDED}`],
+    ["says what else it waits for", {}, (state) => waitWith(state, "No executor."), "approved", "waiting", "post edit"],
+    ["does not say the same again", { note: "No executor." }, (state) => waitWith(state, "No executor."), "approved", "waiting", ""],
+    ["says that it no longer waits", { note: "No executor." }, (state) => waitWith(state, null), "approved", "waiting", "post edit"],
+    ["expires if it cannot start in time", { now: OVERDUE }, (state) => waitWith(state, "No executor."), "expired", "expired", `intent.expired, refund, cancel job run, ${ENDED}`],
+    ["never expires with a step under way", { now: OVERDUE, ...steps("running") }, (state) => waitWith(state, "No executor."), "approved", "running", "post edit"],
     ["is held by a pause", { halt: PAUSED }, followPause, "approved", "waiting", "post edit"],
     ["is held only once", { halt: PAUSED, held: true }, followPause, "approved", "waiting", ""],
     ["is denied in an archived project", { halt: { rule: "archived", message: "Gone." } }, followPause, "denied", "denied", `intent.denied, refund, ${ENDED}`],
@@ -62,6 +68,16 @@ describe("an approved proposal", () => {
   ])("%s", (_title, given, transition, status, steps, writes) => {
     const after = transition(stateOf({ status: "approved", ...given }));
     expect(summaryOf(after)).toEqual({ status, steps, writes });
+  });
+
+  it.each([
+    ["approved", ["waiting"], true],
+    ["approved", ["running"], true],
+    ["approved", ["succeeded", "waiting"], false],
+    ["open", ["waiting"], false],
+    ["cancelled", ["cancelled"], false],
+  ])("that is %s with the steps %j has its first still to finish: %s", (status, given, is) => {
+    expect(isUnfinished(stateOf({ status, ...steps(...given) }), ONE)).toBe(is);
   });
 
   it("holds back an earlier attempt's success while a later attempt runs", () => {

@@ -1,12 +1,11 @@
 import { expect, it } from "vitest";
-import { onTimer } from "../../../src/engine/transitions/timer.ts";
-import { HOUR, NOW, stateOf, summaryOf } from "./states.ts";
+import { nextDue, onTimer } from "../../../src/engine/transitions/timer.ts";
+import { HOUR, hours, stateOf, summaryOf } from "./states.ts";
 
 const policy = {
   remindAfterMs: HOUR,
   escalation: { afterMs: 2 * HOUR, people: [], channel: "slack:C0LEADS" },
 };
-const hours = (count) => new Date(NOW.getTime() + count * HOUR);
 const place = { platform: "slack", channel: "C0OPS", seenBy: "everyone" };
 
 const AGAIN = "cancel job expire, job expire";
@@ -27,4 +26,16 @@ it.each([
   expect(summaryOf(after).writes).toBe(writes);
   const job = after.writes.find(({ kind }) => kind === "job");
   expect([job?.at, job?.id ?? null]).toEqual([next && hours(next), after.proposal.timer]);
+});
+
+// biome-ignore format: a table
+it.each([
+  ["its reminder", { policy }, 1],
+  ["its escalation, if it has no reminder", { policy: { escalation: policy.escalation } }, 2],
+  ["its expiry, if it has neither", {}, 24],
+  ["its expiry, if it has had both", { policy, reminded: true, escalated: true }, 24],
+  ["its expiry, if a later policy would remind after that", { policy: { remindAfterMs: 30 * HOUR } }, 24],
+])("a card is next due for %s", (_title, given, hour) => {
+  const { project, proposal } = stateOf(given);
+  expect(nextDue(project, proposal)).toEqual(hours(hour));
 });

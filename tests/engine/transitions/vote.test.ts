@@ -1,7 +1,18 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { click, voidVotes } from "../../../src/engine/transitions/vote.ts";
-import { account, approval, HOUR, NOW, stateOf, step, summaryOf, TWO_OTHERS } from "./states.ts";
+import { click, recount, voidVotes } from "../../../src/engine/transitions/vote.ts";
+import {
+  account,
+  approval,
+  HOUR,
+  hours,
+  NOW,
+  PAUSED,
+  stateOf,
+  step,
+  summaryOf,
+  TWO_OTHERS,
+} from "./states.ts";
 
 const press = (state, name, button, version = 1) =>
   click(state, { account: account(name), press: { button, proposal: "card", version } });
@@ -47,10 +58,11 @@ describe("a click that does not count is only recorded", () => {
     ["a second approval", halfway, "omar", "approve", 1, /already approved/],
     ["an old version", { version: 2 }, "olga", "approve", 1, /was changed/],
     ["an edit under way", { editing: account("ada") }, "olga", "approve", 1, /being previewed/],
-    ["a pause", { halt: { rule: "paused", message: "Paused." } }, "olga", "approve", 1, /Paused/],
+    ["a pause", { halt: PAUSED }, "olga", "approve", 1, /Paused/],
     ["an approved card", { status: "approved" }, "olga", "approve", 1, /runs only once/],
     ["a step under way", { status: "approved", note: "It waits.", steps: [step("one", "running")] }, "olga", "cancel", 1, /runs only once/],
     ["somebody else's card", {}, "omar", "cancel", 1, /Only olga/],
+    ["a project that is gone", { project: null }, "olga", "approve", 1, /no longer exists/],
     ["a grant by an operator", allowable, "olga", "allow", 1, /Only an admin/],
     ["a marking by an operator", unknown, "olga", "done", 1, /Only an admin/],
   ])("%s", (_title, given, name, button, version, why) => {
@@ -69,6 +81,20 @@ describe("a click that does not count is only recorded", () => {
       writes: `intent.expired, cancel job expire, ${ENDED}, vote.refused`,
     });
   });
+});
+
+// biome-ignore format: a table
+it.each([
+  ["approves a card whose votes have come to be enough", {}, "approved", "proposal.recounted, cancel job expire, job run, post edit, if roles unchanged"],
+  ["does not count a voter who is now a viewer", { votes: [approval("omar"), approval("vic")] }, "open", ""],
+  ["starts nothing in a pause", { halt: PAUSED }, "open", ""],
+  ["starts nothing during an edit", { editing: account("ada") }, "open", ""],
+  ["starts nothing that is overdue", { now: hours(24) }, "open", ""],
+  ["starts nothing in a project that is gone", { project: null }, "open", ""],
+  ["starts nothing twice", { status: "approved" }, "approved", ""],
+])("a recount %s", (_title, given, status, writes) => {
+  const before = stateOf({ ...forTwo, votes: [approval("omar"), approval("ada")], ...given });
+  expect(summaryOf(recount(before))).toEqual({ status, steps: "waiting", writes });
 });
 
 it("voids the votes of some accounts, and keeps the others", () => {
