@@ -1,15 +1,18 @@
 import {
   appendFileSync,
+  closeSync,
   cpSync,
   existsSync,
   mkdirSync,
   mkdtempSync,
+  openSync,
   renameSync,
   rmSync,
   writeFileSync,
 } from "node:fs";
 import { join } from "node:path";
 import { PGlite } from "@electric-sql/pglite";
+import { tryLock } from "fs-native-extensions";
 import pg from "pg";
 import { afterAll, describe, inject, onTestFinished, vi } from "vitest";
 import { openDatabase } from "../../dist/app/database.js";
@@ -40,15 +43,17 @@ export function onEachDatabase(title, suite, { racing = false } = {}) {
   describe.skipIf(!hasPostgres)(`${title}, on Postgres`, () => suite("postgres"));
 }
 
-/**
- * A database with no data, for a project folder. Query the embedded one only while Sayso is
- * stopped. On Postgres, `template0` gives one with no tables either.
- */
+/** A database with no data, for a project folder. On Postgres, `template0` has no tables either. */
 export async function emptyDatabase(kind, folder, template = "migrated") {
   if (kind === "embedded") {
     const data = join(folder, ".sayso", "db");
     cpSync(await embeddedTemplate(), data, { recursive: true });
-    return { env: {}, query: (text, values) => queryPglite(data, text, values), drop() {} };
+    return {
+      env: {},
+      query: (text, values) => queryPglite(data, text, values),
+      isOpen: () => openHere.get(data)?.ready ?? false,
+      drop() {},
+    };
   }
   const spare = SPARE[kind];
   const server = kind === "pooled" ? inject("pooledUrl") : postgresUrl;
@@ -62,6 +67,7 @@ export async function emptyDatabase(kind, folder, template = "migrated") {
       isPlain &&= !/\b(create|alter|drop|grant|revoke|sayso_migrations)\b/i.test(text);
       return query(text, values);
     },
+    isOpen: () => true,
     async drop() {
       if (isPlain && (await query("select tests.empty_tables() as emptied"))[0].emptied) {
         await query("reset all");
@@ -142,12 +148,31 @@ async function createDatabase(template) {
   return { name, pool };
 }
 
+/** By folder, the embedded databases that Sayso has open in this process. */
+const openHere = new Map();
+const createPglite = PGlite.create.bind(PGlite);
+PGlite.create = async (...given) => {
+  const pglite = await createPglite(...given);
+  const folder = given[0]?.fs?.rootDir;
+  for (const [one, { closed }] of openHere) if (closed) openHere.delete(one);
+  if (folder) openHere.set(folder, pglite);
+  return pglite;
+};
+
+/** A second PGlite on one folder sees old rows and loses new ones, so this never opens one. */
 async function queryPglite(folder, text, values) {
-  const pglite = await PGlite.create(folder);
+  const ask = async (pglite) =>
+    values ? (await pglite.query(text, values)).rows : (await pglite.exec(text)).at(-1).rows;
+  if (openHere.get(folder)?.ready) return ask(openHere.get(folder));
+
+  const lock = openSync(join(folder, "..", "lock"), "a+");
   try {
-    return values ? (await pglite.query(text, values)).rows : (await pglite.exec(text)).at(-1).rows;
+    if (!tryLock(lock))
+      throw new Error("The embedded database is in use, so it cannot be queried.");
+    const pglite = await createPglite(folder);
+    return await ask(pglite).finally(() => pglite.close());
   } finally {
-    await pglite.close();
+    closeSync(lock);
   }
 }
 

@@ -10,7 +10,7 @@ import { newSession, reachSayso } from "../../dist/cli/reach.js";
 import { QUEUES } from "../../dist/jobs/job.js";
 import { eventData } from "../../dist/store/audit.js";
 import { runCli } from "./cli.ts";
-import { emptyDatabase, hasPostgres, quickest } from "./database.ts";
+import { emptyDatabase, quickest } from "./database.ts";
 import { startDiscord } from "./discord/stand-in.ts";
 import { runSayso, spawnSayso, writeInto } from "./executable.ts";
 import { startModel } from "./model.ts";
@@ -76,8 +76,6 @@ export async function setUpTeam(options = {}) {
  * left. So a test that lists or changes those, or breaks a stand-in for good, needs its own team.
  */
 export function shareTeam(options = {}) {
-  // The embedded database cannot be asked whether work is left.
-  if (!hasPostgres || options.database === "embedded") return () => setUpTeam(options);
   let shared;
   async function close() {
     const closing = shared?.close();
@@ -249,7 +247,6 @@ async function createTeam(options) {
      * acknowledgement: there, wait first for a sign that the last message has been taken.
      */
     async settle() {
-      if (!env.DATABASE_URL) return void (await stop().then(() => team.start()));
       await eventually(async () => (await database.query(UNFINISHED_WORK, [QUEUES])).length === 0);
     },
 
@@ -288,9 +285,9 @@ async function createTeam(options) {
       return data;
     },
 
-    /** The events, as `sayso audit --json` gives them. On Postgres, that takes no shell. */
+    /** The events, as `sayso audit --json` gives them. */
     async audit(project = "ops") {
-      if (!env.DATABASE_URL) return team.shell(["audit"], project);
+      if (!database.isOpen()) return team.shell(["audit"], project);
       const log = `select *, seq::int from audit_events where project = $1 and seq > $2
         order by audit_events.seq`;
       return (await database.query(log, [project, auditedBefore[project] ?? 0])).map(eventData);

@@ -115,7 +115,7 @@ it("signs in once by an admin's link, keeps the tokens to itself, and signs out"
   const said = JSON.stringify([team.logs, team.chat.posts.map(({ text }) => text)]);
   for (const secret of secrets) {
     expect(said).not.toContain(secret);
-    if (hasPostgres) expect(await tablesHolding(team, secret)).toEqual([]);
+    expect(await tablesHolding(team, secret)).toEqual([]);
   }
 
   expect(await command("mcp logout tracker")).toContain("has revoked them too");

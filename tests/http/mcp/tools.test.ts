@@ -1,7 +1,6 @@
 import { TasksClientExtension } from "@modelcontextprotocol/client/ext/tasks";
 import { expect, it } from "vitest";
 import { defineAction, z } from "../../../src/index.ts";
-import { hasPostgres } from "../../support/database.ts";
 import { flagActions } from "../../support/flags.ts";
 import { APP_YAML, eventually, setUpTeam } from "../../support/team.ts";
 import { clientOf } from "../api/client.ts";
@@ -359,7 +358,6 @@ it("answers a bad token, origin, method or body as the specification says", asyn
   }
   expect(answers).toEqual(cases.map(([status]) => status));
 
-  if (!hasPostgres) return;
   await team.database.query("update tokens set requests = 600, counted_since = now()");
   const limited = await post(team, token, list);
   expect([limited.status, limited.headers.has("retry-after")]).toEqual([429, true]);
