@@ -38,23 +38,14 @@ const isGuard = (kind: string) => kind.startsWith("if ");
 
 const FAIL_UNLESS_FOUND = `
   if not found then
-    answer := json_build_object('kind', 'failed', 'guard', write_kind, 'holder', holder);
+    answer := json_build_object('kind', 'failed', 'guard', w->>'kind', 'holder', holder);
     return next;
     continue each_commit;
   end if;`;
 
-const CASES = Object.entries(OPERATIONS)
-  .map(([kind, { sql }]) => ({ kind, sql: isGuard(kind) ? sql + FAIL_UNLESS_FOUND : sql }))
-  .sort((a, b) => (a.kind < b.kind ? -1 : 1));
-
-/** A binary search, since each transaction compiles anew every condition that it meets. */
-function chooseFrom(cases: typeof CASES): string {
-  const half = cases.length >> 1;
-  if (half === 0) return cases[0]?.sql ?? "";
-  return `if write_kind < '${cases[half]?.kind}' then ${chooseFrom(cases.slice(0, half))}
-    else ${chooseFrom(cases.slice(half))}
-    end if;`;
-}
+const CASES = Object.entries(OPERATIONS).map(
+  ([kind, { sql }]) => `when '${kind}' then ${sql}${isGuard(kind) ? FAIL_UNLESS_FOUND : ""}`,
+);
 
 // Each write is a line: its fields as JSON, and then its documents, each after a tab. A form feed ends a
 // commit, which may have no lines. JSON holds none of the three. Plans are made once for each
@@ -66,7 +57,6 @@ declare
   line text;
   documents text[];
   w jsonb;
-  write_kind text collate "C";
   holder text;
   is_new boolean;
   first_post outbox;
@@ -81,8 +71,9 @@ begin
       continue when line = '';
       documents := string_to_array(line, E'\\t');
       w := documents[1]::jsonb;
-      write_kind := w->>'kind';
-      ${chooseFrom(CASES)}
+      case w->>'kind'
+      ${CASES.join("\n")}
+      end case;
     end loop;
   end loop;
 end
