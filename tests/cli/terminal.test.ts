@@ -16,7 +16,7 @@ describe("a first run, with no tokens, key or database", () => {
     const { child, printed, exited } = spawnSayso(["demo"], { cwd });
     const [suggested] = await printed(/\/run files\.edit .*\n/);
     const [, ask, switchOver] = await printed(/( +\/as alice\n.*\n)(.*\n)/);
-    child.stdin.end(`${suggested}y\n${ask}y\n/as nobody\n${switchOver}y\n`);
+    child.stdin.end(`${suggested}y\n${ask}y\n/as no-member\n${switchOver}y\n`);
 
     const { code, stdout } = await exited;
     expect(code).toBe(0);
