@@ -1,5 +1,6 @@
 import { constants, type Stats } from "node:fs";
 import {
+  chmod,
   type FileHandle,
   lstat,
   mkdir,
@@ -158,6 +159,7 @@ async function flush(stagings: Staging[]): Promise<string> {
 const RANDOM_LENGTH = 10;
 const PERMISSION_BITS = 0o777;
 const ALL_MODE_BITS = 0o7777;
+const OWNER_BITS = 0o700;
 const READ_BITS = 0o444;
 const EXECUTE_BITS = 0o111;
 const CANNOT_SYNC_FOLDERS: unknown[] = ["EINVAL", "ENOTSUP", "EISDIR", "EPERM", "EACCES"];
@@ -182,7 +184,10 @@ async function createStaging(parent: string, idempotencyKey: string): Promise<St
     created.push(path);
   }
   const folder = join(parent, prefixFor(idempotencyKey) + newId(RANDOM_LENGTH));
-  await mkdir(folder, { mode: 0o700 });
+  await mkdir(folder, { mode: OWNER_BITS });
+  // The parent's default ACL may shut even the owner out of a new folder.
+  const { mode } = await lstat(folder);
+  if ((mode & OWNER_BITS) !== OWNER_BITS) await chmod(folder, mode | OWNER_BITS);
   return { folder, created };
 }
 

@@ -1,9 +1,10 @@
-import { closeSync, openSync, statSync } from "node:fs";
+import { chownSync, closeSync, openSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { getAttr, listAttrs, setAttr } from "fs-native-extensions";
 import { describe, expect, it } from "vitest";
 import { setUpActions } from "../../support/actions.ts";
 
+const NOBODY = 65534;
 const ACL = "system.posix_acl_access";
 /** As Linux stores it: the owner and user 1234 may write, and the file's group may not even read. */
 const SHARED_WITH_ONE = Buffer.from(
@@ -26,6 +27,14 @@ async function setUp() {
   return { ...rig, using, edit };
 }
 
+/** No permission stops root, so root would miss a fault that everybody else meets. */
+async function asOrdinaryUser(owned, work) {
+  if (process.getuid() !== 0) return work();
+  for (const path of owned) chownSync(path, NOBODY, 0);
+  process.seteuid(NOBODY);
+  await work().finally(() => process.seteuid(0));
+}
+
 describe.runIf(process.platform === "linux")("a file's ACL", () => {
   it("outlasts an edit", async () => {
     const { folder, using, edit } = await setUp();
@@ -36,9 +45,10 @@ describe.runIf(process.platform === "linux")("a file's ACL", () => {
   });
 
   it("is not taken from its folder by an edit", async () => {
-    const { using, edit } = await setUp();
-    await using(".", (folder) => setAttr(folder, "system.posix_acl_default", SHARED_WITH_ONE));
-    await edit();
+    const { folder, using, edit } = await setUp();
+    // It has no `x` bit, so a folder that is made there cannot be entered.
+    await using(".", (parent) => setAttr(parent, "system.posix_acl_default", SHARED_WITH_ONE));
+    await asOrdinaryUser([folder, join(folder, "w"), join(folder, "w/a")], edit);
     expect(await using("a", listAttrs)).not.toContain(ACL);
   });
 
