@@ -2,10 +2,10 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { getHeapStatistics } from "node:v8";
 
 export const MEGABYTE = 1024 * 1024;
-/** For Node's young objects, Sayso's code, and all ordinary work. */
-const SET_ASIDE = 112 * MEGABYTE;
+/** For Sayso's code, and all ordinary work. */
+const SET_ASIDE = 64 * MEGABYTE;
 /** What all big work in this process may take together. */
-export const HEAP_ROOM = Math.max(16 * MEGABYTE, getHeapStatistics().heap_size_limit - SET_ASIDE);
+export const HEAP_ROOM = Math.max(16 * MEGABYTE, oldSpaceLimit() - SET_ASIDE);
 /** Work that needs no more than this is ordinary, and never gives way to other work. */
 export const SMALL_NEED = 8 * MEGABYTE;
 
@@ -17,6 +17,16 @@ interface Share {
 
 const current = new AsyncLocalStorage<Share>();
 let claimed = 0;
+
+/**
+ * Node reports only the sum of this and the space for young objects, where no big work can stay. By
+ * default that is under a tenth of the sum, but the flag leaves it as it is: up to 192 MB on Node 24.
+ */
+function oldSpaceLimit(): number {
+  const flags = [process.env.NODE_OPTIONS, ...process.execArgv].join(" ");
+  const given = [...flags.matchAll(/--max[-_]old[-_]space[-_]size=([1-9]\d*)/g)].at(-1);
+  return given ? Number(given[1]) * MEGABYTE : 0.9 * getHeapStatistics().heap_size_limit;
+}
 
 function resize(share: Share, bytes: number): void {
   if (share.isOver) return;

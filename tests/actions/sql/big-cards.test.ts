@@ -142,7 +142,9 @@ describe.skipIf(!hasPostgres)("a change of many rows", () => {
         ...fitting.map((name) => tableOf(name, 250, 30_000)),
       ].join(""),
     });
-    const sayso = await team.spawn({ flags: [`--max-old-space-size=${HEAP}`] });
+    // The second is Node 24's default, and adds 192 MB to the limit that Node reports.
+    const flags = [`--max-old-space-size=${HEAP}`, "--max-semi-space-size=64"];
+    const sayso = await team.spawn({ flags });
     /** Sends the commands at once, and gives the cards and the refusals that answer them. */
     async function send(commands) {
       const { chat } = team;
